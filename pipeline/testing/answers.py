@@ -1,0 +1,85 @@
+"""What Vera and the stock endpoints share: scripted answers, saved answers and their replay."""
+
+import random
+import uuid
+
+import attrs
+
+from ssepipe.testing.builders import Chunk, Script, of_type
+from ssepipe.testing.faults import FINISHED, AnotherAnswer, DifferentReplay, Refuse
+from ssepipe.testing.reply import DONE, Progress, Reply, frame
+from ssepipe.testing.request import Request
+from ssepipe.testing.transcript import Transcript
+
+
+def new_id(request: Request, purpose: str) -> str:
+    return str(uuid.UUID(int=random.Random(f"{purpose}:{request.seed}").getrandbits(128), version=4))
+
+
+@attrs.define
+class Saved:
+    """An answer that can be replayed until it has been written whole once."""
+
+    transcript: Transcript
+    progress: Progress = attrs.Factory(Progress)
+    refusal: Refuse | None = None
+
+    def stream(self, headers: dict[str, str]) -> Reply:
+        return attrs.evolve(ui_stream(self.transcript.chunks, headers), progress=self.progress)
+
+    def replay(self, request: Request, headers: dict[str, str]) -> Reply | Refuse:
+        self.refusal = request.fault(Refuse) or self.refusal
+        if self.refusal or self.progress.whole:
+            return self.refusal or FINISHED
+        if request.fault(AnotherAnswer):
+            return ui_stream(_with_message_id(self.transcript.chunks, new_id(request, "other")), headers)
+        if request.fault(DifferentReplay):
+            self._revise()
+        return self.stream(headers)
+
+    def _revise(self) -> None:
+        transcript = self.transcript
+        for first in of_type(transcript.chunks, "text-delta")[:1]:
+            transcript.drafts.append(transcript.text)
+            revised = {**first, "delta": f"Revision {len(transcript.drafts)}.\n\n{first['delta']}"}
+            chunks = list(transcript.chunks)
+            chunks[chunks.index(first)] = revised
+            transcript.chunks = chunks
+
+
+@attrs.define
+class Answers:
+    """The user's scripts, and every answer given."""
+
+    scripts: dict[str | None, list[Script]] = attrs.Factory(dict)
+    given: list[Transcript] = attrs.Factory(list)
+    by_id: dict[str, Transcript] = attrs.Factory(dict)  # by message id, and the latest by thread id
+
+    def next_script(self, question: str) -> Script | None:
+        waiting = self.scripts.get(question) or self.scripts.get(None)
+        if not waiting:
+            return None
+        return waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+    def save(self, request: Request, thread_id: str, script: Script) -> Saved:
+        starts = of_type(script, "start")
+        message_id = (starts[0].get("messageId") if starts else None) or new_id(request, "message")
+        chunks = _with_message_id(script, message_id, keep_own=True)
+        transcript = Transcript(request.service, message_id, thread_id, chunks, request.question)
+        self.given.append(transcript)
+        self.by_id[message_id] = self.by_id[thread_id] = transcript
+        return Saved(transcript)
+
+
+def ui_stream(chunks: Script, headers: dict[str, str], start: int = 0) -> Reply:
+    frames = [frame(chunk) for chunk in chunks[start:]]
+    if of_type(chunks, "finish", "abort", "error"):  # a script with no ending must not look whole
+        frames.append(DONE)
+    return Reply(frames, {"x-vercel-ai-ui-message-stream": "v1", **headers})
+
+
+def _with_message_id(script: Script, message_id: str, *, keep_own: bool = False) -> Script:
+    def named(chunk: Chunk) -> Chunk:
+        return chunk if keep_own and "messageId" in chunk else {**chunk, "messageId": message_id}
+
+    return [named(c) if isinstance(c, dict) and c.get("type") == "start" else c for c in script]

@@ -1,0 +1,96 @@
+"""What can go wrong with one request."""
+
+import attrs
+
+
+class Fault:
+    """Base of every fault."""
+
+
+@attrs.frozen
+class Interruption(Fault):
+    """A fault at a position in the response body.
+
+    `after` is a number of bytes (from the end, if negative) or, as a float, a share of the body.
+    `frames` counts whole frames instead.
+    """
+
+    after: int | float = 0.5
+    frames: int | None = attrs.field(default=None, kw_only=True)
+
+
+@attrs.frozen
+class Cut(Interruption):
+    """Close the socket with the HTTP body unfinished."""
+
+
+@attrs.frozen
+class Reset(Interruption):
+    """Send a TCP reset."""
+
+
+@attrs.frozen
+class Eof(Interruption):
+    """End the HTTP body properly, although the stream is not over."""
+
+
+@attrs.frozen
+class Lifetime(Interruption):
+    """End the connection in good order between two frames; Novo sends `[DONE]` first."""
+
+
+@attrs.frozen
+class Stall(Interruption):
+    """Send nothing for `seconds`, then go on. Without `seconds`, wait until the client leaves."""
+
+    seconds: float | None = attrs.field(default=None, kw_only=True)
+
+
+@attrs.frozen
+class Quiet(Stall):
+    """Stall between two frames, but send a keepalive comment `every` so many seconds."""
+
+    every: float = attrs.field(default=0.05, kw_only=True)
+
+
+@attrs.frozen
+class Hangup(Fault):
+    """Take the request, then close the socket before any header."""
+
+
+@attrs.frozen
+class Overlap(Fault):
+    """Resume a Novo stream this many frames too early."""
+
+    frames: int = 3
+
+
+@attrs.frozen
+class DifferentReplay(Fault):
+    """Replay a Vera or stock answer with other text. From then on, that text is the answer."""
+
+
+@attrs.frozen
+class AnotherAnswer(Fault):
+    """Replay a Vera or stock answer under another message id."""
+
+
+@attrs.frozen
+class Refuse(Fault):
+    """Reply with this status and a JSON body that holds `code`, and do nothing else."""
+
+    status: int
+    code: str | None = None
+    retry_after: int | str | None = attrs.field(default=None, kw_only=True)
+
+
+FINISHED = Refuse(204)
+BAD_REQUEST = Refuse(400)
+BAD_KEY = Refuse(401)
+NOT_FOUND = Refuse(404)
+RESUME_UNAVAILABLE = Refuse(500, "RESUME_UNAVAILABLE")
+ANSWER_LOST = Refuse(500, "ANSWER_NOT_SAVED")
+THREAD_LOST = Refuse(500, "THREAD_NOT_FOUND_ON_RESUME")
+
+# Once a replay has been refused in one of these ways, every later one is too.
+LASTING = (FINISHED, ANSWER_LOST, THREAD_LOST)

@@ -1,0 +1,59 @@
+"""Seeded faults that suit the request they hit."""
+
+import random
+
+import attrs
+
+from ssepipe.testing import faults
+from ssepipe.testing.faults import Fault, Refuse
+from ssepipe.testing.request import Request
+
+
+@attrs.frozen
+class RandomFaults:
+    """Give a share of the requests, `rate`, a fault. The server's seed decides which.
+
+    A client that retries can recover from them all, unless `fatal` adds those that lose an answer.
+    """
+
+    rate: float = attrs.field(default=0.3, validator=[attrs.validators.ge(0), attrs.validators.le(1)])
+    fatal: bool = attrs.field(default=False, kw_only=True)
+    streak: int = attrs.field(default=2, kw_only=True)  # most faults in a row for a question or path
+    stall: float | None = attrs.field(default=0.05, kw_only=True)
+    retry_after: int = attrs.field(default=0, kw_only=True)
+
+    def __call__(self, request: Request) -> tuple[Fault, ...]:
+        rng = random.Random(f"faults:{request.seed}")
+        if request.attempt % (self.streak + 1) == self.streak or rng.random() >= self.rate:
+            return ()
+        choices = self._recoverable(request, rng) + (self._fatal(request) if self.fatal else [])
+        return rng.choice(choices)
+
+    def _recoverable(self, request: Request, rng: random.Random) -> list[tuple[Fault, ...]]:
+        choices: list[tuple[Fault, ...]] = [(Refuse(429, retry_after=self.retry_after),)]
+        if request.json.get("stream") is False and not self.fatal:
+            return choices  # a client need not be able to resume a JSON body
+        at = rng.random()
+        breaks = [faults.Cut(at), faults.Reset(at), faults.Eof(at), faults.Lifetime(at)]
+        choices += [(fault,) for fault in (*breaks, faults.Stall(at, seconds=self.stall))]
+        if request.method == "GET":
+            choices += [(Refuse(503),), (faults.Hangup(),)]
+            if request.service == "vera":
+                choices.append((faults.RESUME_UNAVAILABLE,))
+        if request.wants_replay:
+            choices += [(faults.DifferentReplay(),), (faults.DifferentReplay(), rng.choice(breaks))]
+        if request.service == "novo" and "Last-Event-ID" in request.headers:
+            overlap = faults.Overlap(rng.randint(1, 20))
+            choices += [(overlap,), (overlap, rng.choice(breaks))]
+        return choices
+
+    def _fatal(self, request: Request) -> list[tuple[Fault, ...]]:
+        # No 401: a refused key rightly stops a whole batch, not one stream.
+        fatal: list[Fault] = (
+            [Refuse(503), faults.Hangup()] if request.method == "POST" else [faults.NOT_FOUND]
+        )
+        if request.wants_replay:
+            fatal += [faults.FINISHED, faults.AnotherAnswer()]
+            if request.service == "vera":
+                fatal += [faults.ANSWER_LOST, faults.THREAD_LOST]
+        return [(fault,) for fault in fatal]

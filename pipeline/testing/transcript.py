@@ -1,0 +1,111 @@
+"""What the server means to send for one answer or run, and what a reader should make of it.
+
+The reading here works on whole text and shares nothing with the operators, so that each checks the other.
+"""
+
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from ssepipe.testing.builders import Chunk, Script, of_type
+from ssepipe.testing.request import Service
+
+_TAG = re.compile(r"""<(/?)([A-Za-z][\w-]*)((?:\s+[\w-]+=(?:"[^"]*"|'[^']*'|[^\s"'<>/]+))*)\s*(/?)>""")
+_SOURCE_ID = re.compile(r"(\d+)-\d+")
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
+_STATUS_BY_FINISH_REASON = {"error": "failed", "length": "incomplete", "content-filter": "declined"}
+
+
+@attrs.define(eq=False)
+class Transcript:
+    """One answer, run or worker stream. Faults in delivery leave it as it is."""
+
+    service: Service
+    id: str  # the message id, run id or worker ref
+    thread_id: str  # for a stock answer, the chat id; for a workflow, the run id
+    chunks: Script = attrs.field(repr=False)
+    question: str | None = attrs.field(default=None, repr=False)
+    earlier_sources: dict[int, Chunk] = attrs.field(factory=dict, repr=False)
+    workers: dict[str, "Transcript"] = attrs.field(factory=dict, repr=False)  # nested ones too
+    drafts: list[str] = attrs.field(factory=list, repr=False)  # texts that a differing replay replaced
+
+    @property
+    def text(self) -> str:
+        """The answer, without markup and without withdrawn text."""
+        return "".join(
+            _plain(block) if self.service == "vera" else block for block in text_blocks(self.chunks)
+        )
+
+    @property
+    def sources(self) -> dict[int, Chunk]:
+        """The sources that this answer announces, by id."""
+        announced = of_type(self.chunks, "data-sources")
+        return {source["sourceId"]: source for chunk in announced for source in chunk["data"]["sources"]}
+
+    @property
+    def citations(self) -> list[tuple[str, list[int]]]:
+        """Each cited claim with its source ids. Invented ids are left out."""
+        if self.service != "vera":
+            return []
+        known = self.earlier_sources | self.sources
+        cited = (pair for block in text_blocks(self.chunks) for pair in _claims(block))
+        resolved = ((claim, [id for id in ids if id in known]) for claim, ids in cited)
+        return [(claim, ids) for claim, ids in resolved if ids]
+
+    @property
+    def status(self) -> str:
+        """The status of a reader that receives every chunk."""
+        if self.service == "novo":
+            ends = of_type(self.chunks, "data-novo-terminal", "data-novo-worker-terminal")
+            return str(ends[0]["data"]["status"]) if ends else "incomplete"
+        ends = of_type(self.chunks, "error", "abort") or of_type(self.chunks, "finish")
+        if not ends:
+            return "incomplete"
+        if ends[0]["type"] != "finish":
+            return "failed" if ends[0]["type"] == "error" else "cancelled"
+        tools = [chunk["toolName"] for chunk in of_type(self.chunks, "tool-input-available")]
+        if self.service == "vera" and "stop" in tools:
+            return "declined"
+        return _STATUS_BY_FINISH_REASON.get(ends[0].get("finishReason", ""), "completed")
+
+
+def text_blocks(script: Script) -> list[str]:
+    """The text blocks that were not withdrawn, markup included."""
+    blocks: list[list[str]] = []
+    latest: dict[str, list[str]] = {}
+    step_start = 0
+    for chunk in script:
+        match chunk:
+            case {"type": "text-delta", "id": str(id), "delta": str(delta)} if id in latest:
+                latest[id].append(delta)
+            case {"type": "text-start" | "text-delta", "id": str(id), **rest}:
+                latest[id] = [rest.get("delta", "")]
+                blocks.append(latest[id])
+            case {"type": "start-step"}:
+                step_start = len(blocks)
+            case {"type": "reset-step"}:
+                del blocks[step_start:]
+                latest.clear()
+            case {"type": "data-novo-model-step-restart", "data": {"supersededTextIds": list(ids)}}:
+                for id in ids:
+                    latest.pop(id, []).clear()
+    # The round trip joins a surrogate pair that two deltas share.
+    joined = ("".join(deltas).encode("utf-16", "surrogatepass") for deltas in blocks)
+    return [block.decode("utf-16", "replace") for block in joined]
+
+
+def _plain(markup: str) -> str:
+    return _TAG.sub(lambda tag: " " if tag[2] == "br" else "", markup)
+
+
+def _claims(markup: str) -> Iterator[tuple[str, list[int]]]:
+    for tag in _TAG.finditer(markup):
+        closing, name, attributes, trailing = tag.groups()
+        if name != "cite" or closing:
+            continue
+        if trailing:
+            claim = _SENTENCE_BREAK.split(_plain(markup[: tag.start()]).rstrip())[-1]
+        else:
+            claim = _plain(markup[tag.end() :].partition("</cite>")[0])
+        yield claim, list(dict.fromkeys(map(int, _SOURCE_ID.findall(attributes))))

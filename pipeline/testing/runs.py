@@ -84,8 +84,8 @@ def _stamped(script: Script, ids: dict[str, str]) -> Script:
     turn = in_turn = 0
     for at, chunk in enumerate(chunks):
         match chunk:
-            case {"type": str(kind), "data": dict(data), **rest} if kind.startswith("data-novo-"):
+            case dict({"type": str(kind), "data": dict(data)}) if kind.startswith("data-novo-"):
                 stamps = {**ids, "stepNumber": turn, "frameInStep": in_turn}
-                chunks[at] = {"type": kind, **rest, "data": stamps | data}
+                chunks[at] = {**chunk, "data": stamps | data}
                 turn, in_turn = (turn + 1, 0) if kind == "data-novo-step-terminal" else (turn, in_turn + 1)
     return chunks

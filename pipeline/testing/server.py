@@ -175,7 +175,9 @@ class Server:
 
         thread = threading.Thread(target=lambda: asyncio.run(serve()), name="ssepipe.testing", daemon=True)
         thread.start()
-        started.result()
+        if error := started.exception():
+            thread.join()
+            raise error
         self._thread, self._stop = thread, stop
         return self
 

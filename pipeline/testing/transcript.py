@@ -80,7 +80,7 @@ def text_blocks(script: Script) -> list[str]:
             case {"type": "text-delta", "id": str(id), "delta": str(delta)} if id in latest:
                 latest[id].append(delta)
             case {"type": "text-start" | "text-delta", "id": str(id), **rest}:
-                latest[id] = [rest.get("delta", "")]
+                latest[id] = [str(rest.get("delta", ""))]
                 blocks.append(latest[id])
             case {"type": "start-step"}:
                 step_start = len(blocks)

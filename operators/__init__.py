@@ -1,0 +1,28 @@
+"""Rx operators from bytes to a `Result`. Nothing here does I/O."""
+
+from ssepipe.operators import chunks, dialects
+from ssepipe.operators.assembler import Assembler
+from ssepipe.operators.assembly import assemble
+from ssepipe.operators.characters import mend_characters
+from ssepipe.operators.citations.resolve import resolve_citations
+from ssepipe.operators.decoding import decode
+from ssepipe.operators.dedupe import dedupe_by_cursor
+from ssepipe.operators.framing import Frame, frame
+from ssepipe.operators.reconnect import reconnect_on_eof
+from ssepipe.operators.stage import Stage, lift
+
+__all__ = [
+    "Assembler",
+    "Frame",
+    "Stage",
+    "assemble",
+    "chunks",
+    "decode",
+    "dedupe_by_cursor",
+    "dialects",
+    "frame",
+    "lift",
+    "mend_characters",
+    "reconnect_on_eof",
+    "resolve_citations",
+]

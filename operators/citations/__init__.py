@@ -1,0 +1,1 @@
+"""Citation markup: tags out of the text, and citations, passages and cards in their place."""

@@ -1,0 +1,48 @@
+"""The dialects that come with ssepipe, and the parts for writing another."""
+
+from ssepipe.operators.dialects.base import Details, Dialect, Recovery
+from ssepipe.operators.dialects.endings import Ending, FinishEnding, StockEnding
+from ssepipe.operators.dialects.novo import NOVO, NOVO_WORKER
+from ssepipe.operators.dialects.stock import AI_SDK, NUMBERED, PLAIN
+from ssepipe.operators.dialects.vera import VERA
+from ssepipe.operators.errors import UsageError
+from ssepipe.operators.notices import Speaking
+
+__all__ = [
+    "AI_SDK",
+    "NOVO",
+    "NOVO_WORKER",
+    "NUMBERED",
+    "PLAIN",
+    "VERA",
+    "Details",
+    "Dialect",
+    "Ending",
+    "FinishEnding",
+    "Recovery",
+    "StockEnding",
+]
+
+BUNDLED = {dialect.name: dialect for dialect in (AI_SDK, NUMBERED, VERA, NOVO_WORKER, NOVO)}
+
+
+def named(dialect: Dialect | str | None) -> Dialect | None:
+    if not isinstance(dialect, str):
+        return dialect
+    if dialect not in BUNDLED:
+        raise UsageError(f"there is no dialect {dialect!r}: choose from {', '.join(sorted(BUNDLED))}")
+    return BUNDLED[dialect]
+
+
+def owning(chunk_type: str) -> Dialect | None:
+    """The dialect that a chunk type belongs to by its name alone."""
+    return next((d for d in BUNDLED.values() if d.prefix and chunk_type.startswith(d.prefix)), None)
+
+
+def guess(chunk_type: str, *, numbered: bool) -> Dialect:
+    return owning(chunk_type) or (NUMBERED if numbered else AI_SDK)
+
+
+def should_adopt(notice: Speaking, current: Dialect | None) -> bool:
+    """A dialect that was chosen, or recognised by name, is never given up for a guess."""
+    return current is None or (notice.guessed and current is NUMBERED and notice.dialect.prefix is not None)

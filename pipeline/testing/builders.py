@@ -36,9 +36,7 @@ def tool(
 ) -> list[Chunk]:
     """A tool call, followed by its output or error if there is one."""
     call = {"toolCallId": id or f"{name}-1"}
-    chunks = [
-        {"type": "tool-input-available", **call, "toolName": name, "input": {} if input is None else input}
-    ]
+    chunks = [{"type": "tool-input-available", **call, "toolName": name, "input": {} if input is None else input}]
     if error is not None:
         chunks.append({"type": "tool-output-error", **call, "errorText": error})
     elif output is not None:

@@ -53,8 +53,7 @@ class Delivery:
         self._boundaries = [0, *accumulate(map(len, reply.frames))]
         self._written = 0
         self._response = web.StreamResponse(
-            headers={"Content-Type": reply.content_type, "Cache-Control": "no-cache, no-transform"}
-            | reply.headers
+            headers={"Content-Type": reply.content_type, "Cache-Control": "no-cache, no-transform"} | reply.headers
         )
 
     async def send(self, interruptions: list[Interruption]) -> web.StreamResponse:

@@ -49,9 +49,7 @@ class RandomFaults:
 
     def _fatal(self, request: Request) -> list[tuple[Fault, ...]]:
         # No 401: a refused key rightly stops a whole batch, not one stream.
-        fatal: list[Fault] = (
-            [Refuse(503), faults.Hangup()] if request.method == "POST" else [faults.NOT_FOUND]
-        )
+        fatal: list[Fault] = [Refuse(503), faults.Hangup()] if request.method == "POST" else [faults.NOT_FOUND]
         if request.wants_replay:
             fatal += [faults.FINISHED, faults.AnotherAnswer()]
             if request.service == "vera":

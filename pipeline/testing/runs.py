@@ -63,9 +63,7 @@ class Runs:
         ids = list(islice(cursors, len(transcript.chunks)))
         if len(ids) < len(transcript.chunks) or ids != sorted(set(ids)):
             raise ValueError("cursors must rise, with one for each chunk")
-        frames = [
-            _waiting(chunk) + frame(chunk, id) for chunk, id in zip(transcript.chunks, ids, strict=True)
-        ]
+        frames = [_waiting(chunk) + frame(chunk, id) for chunk, id in zip(transcript.chunks, ids, strict=True)]
         self._wire[transcript] = ids, frames
 
 

@@ -87,12 +87,8 @@ def _cited_steps(
         card = {"sourceId": studies[-1]["sourceId"] + 1, "kind": "calculator", "title": "Sample Risk Score"}
         output = None if "[no output]" in question else {"calcId": "sample-risk", "title": card["title"]}
         search += [tool("medcalc", output=output), sources(card, id="sources-3")]
-        passages.append(
-            f'Score the risk first. <calculator index="{card["sourceId"]}"/>Then choose the dose.'
-        )
-    passages.append(
-        f"Seek specialist advice if nothing improves in {rng.randint(2, 4)} days{cite('', first_id)}."
-    )
+        passages.append(f'Score the risk first. <calculator index="{card["sourceId"]}"/>Then choose the dose.')
+    passages.append(f"Seek specialist advice if nothing improves in {rng.randint(2, 4)} days{cite('', first_id)}.")
 
     # The second search reports after the text that cites it, and repeats a paper of the first.
     return [
@@ -153,14 +149,10 @@ def _evidence(rng: random.Random, study_ids: list[int]) -> str:
 def _document(name: str, drug: str) -> Chunk:
     if name == "patientHandout":
         heading = f"Your sample guide to {drug}"
-        body = (
-            "### How to take it\n\n- Take it with food.\n- Finish the course.\n\nCall us if you feel worse."
-        )
+        body = "### How to take it\n\n- Take it with food.\n- Finish the course.\n\nCall us if you feel worse."
     else:
         heading = f"Sample prior authorisation request for {drug}"
-        body = (
-            f"### Reason for the request\n\nTwo other treatments have failed, so we ask you to cover {drug}."
-        )
+        body = f"### Reason for the request\n\nTwo other treatments have failed, so we ask you to cover {drug}."
     return {"title": heading, "content": f"{NOTICE}\n\n{body}"}
 
 

@@ -55,9 +55,7 @@ def _continuation(rng: random.Random, message_id: str, parts: list[object]) -> S
     for part in parts:
         match part:
             case {"state": "approval-responded", "toolCallId": id, "approval": {"approved": True}}:
-                outcomes.append(
-                    {"type": "tool-output-available", "toolCallId": id, "output": {"deleted": True}}
-                )
+                outcomes.append({"type": "tool-output-available", "toolCallId": id, "output": {"deleted": True}})
             case {"state": "approval-responded", "toolCallId": id}:
                 outcomes.append({"type": "tool-output-denied", "toolCallId": id})
     deleted = any("output" in outcome for outcome in outcomes)

@@ -33,9 +33,7 @@ class Transcript:
     @property
     def text(self) -> str:
         """The answer, without markup and without withdrawn text."""
-        return "".join(
-            _plain(block) if self.service == "vera" else block for block in text_blocks(self.chunks)
-        )
+        return "".join(_plain(block) if self.service == "vera" else block for block in text_blocks(self.chunks))
 
     @property
     def sources(self) -> dict[int, Chunk]:

@@ -155,12 +155,8 @@ async def test_novo_sample_run(server):
     assert "tool-output-error" in [chunk["output"].get("type") for chunk in got.all("tool-output-available")]
     turns = [chunk["data"] for chunk in got.all("data-novo-step-terminal")]
     assert [(turn["stepNumber"], turn["status"]) for turn in turns] == [(0, "paused"), (1, "completed")]
-    instants = [
-        turns[0]["perf"][f"{n}At"] for n in ("turnStarted", "contextReady", "modelRequest", "firstToken")
-    ]
-    assert [got.chunks[0]["data"]["startedAt"], *instants] == sorted(
-        [got.chunks[0]["data"]["startedAt"], *instants]
-    )
+    instants = [turns[0]["perf"][f"{n}At"] for n in ("turnStarted", "contextReady", "modelRequest", "firstToken")]
+    assert [got.chunks[0]["data"]["startedAt"], *instants] == sorted([got.chunks[0]["data"]["startedAt"], *instants])
     assert "abandoned" in got.text
     assert "abandoned" not in server.transcript("run_sample_2").text
     assert server.transcript("run_sample_2").text != server.transcript("run_sample").text
@@ -171,9 +167,7 @@ async def test_novo_receipt_covers_the_tree_of_workers(server):
         cost = sum(turn["data"]["usage"]["costCents"] for turn in got.all("data-novo-step-terminal"))
         for ref in {task["data"]["workerRef"] for task in got.all("data-novo-task")}:
             worker = await novo_stream(server, f"run_sample/workers/{ref}")
-            ends = [
-                (chunk["type"], chunk["data"]["workerRef"]) for chunk in (worker.chunks[0], worker.chunks[-1])
-            ]
+            ends = [(chunk["type"], chunk["data"]["workerRef"]) for chunk in (worker.chunks[0], worker.chunks[-1])]
             assert ends == [("data-novo-worker-meta", ref), ("data-novo-worker-terminal", ref)]
             cost += await cost_of_tree(worker)
         return cost
@@ -203,9 +197,7 @@ async def test_scripted_answers_take_turns(server):
 
 
 async def test_transcript_reads_markup(server):
-    marked = (
-        f"K < 3.5. <drug>{cite('Rest', 5, 99, 6)}</drug>,<br>{cite('wait', 99)}. Give 2.5 mg{cite('', 6)}."
-    )
+    marked = f"K < 3.5. <drug>{cite('Rest', 5, 99, 6)}</drug>,<br>{cite('wait', 99)}. Give 2.5 mg{cite('', 6)}."
     server.add_answer(testing.answer(marked, testing.sources(testing.paper(5), testing.paper(6))))
     await ask(server)
     await chat(server, user("Q"))
@@ -225,9 +217,7 @@ async def test_chat_sees_its_history_and_resumes(server):
     assert (await fetch(server, "/api/chat/chat%201/stream")).status == 204
 
 
-@pytest.mark.parametrize(
-    ("approved", "outcome"), [(True, "tool-output-available"), (False, "tool-output-denied")]
-)
+@pytest.mark.parametrize(("approved", "outcome"), [(True, "tool-output-available"), (False, "tool-output-denied")])
 async def test_chat_approval_continues_the_same_message(server, approved, outcome):
     asked = await chat(server, user("Tidy up [approval]"))
     request = asked.one("tool-approval-request")

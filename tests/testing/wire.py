@@ -63,9 +63,7 @@ async def resume_vera(server, earlier):
 
 
 async def novo_stream(server, run="run_sample", after=None):
-    return await fetch(
-        server, f"/v1/runs/{run}/stream", headers={} if after is None else {"Last-Event-ID": str(after)}
-    )
+    return await fetch(server, f"/v1/runs/{run}/stream", headers={} if after is None else {"Last-Event-ID": str(after)})
 
 
 def user(text):
@@ -73,6 +71,4 @@ def user(text):
 
 
 async def chat(server, *messages):
-    return await fetch(
-        server, "/api/chat", {"id": "chat 1", "messages": messages, "trigger": "submit-message"}
-    )
+    return await fetch(server, "/api/chat", {"id": "chat 1", "messages": messages, "trigger": "submit-message"})

@@ -1,0 +1,43 @@
+# Each target does its own set-up. It needs Python 3.11 or later; the tests' other needs are in .ci/system-packages.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test test-slow lint types tree
+
+demo: .venv/.core
+	$(BIN)/ssepipe demo
+
+test: .venv/.dev tests/peers/node_modules
+	$(BIN)/pytest -n auto -m "not slow"
+
+test-slow: .venv/.dev tests/peers/node_modules
+	$(BIN)/pytest -m slow
+
+lint: types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+types: tree
+	$(BIN)/mypy
+
+# The three source folders as the one package that they install as, for tools that do not run the code.
+tree:
+	rm -rf build/src && mkdir -p build/src
+	cp -Rp pipeline build/src/ssepipe && cp -Rp operators sinks build/src/ssepipe/
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.core: setup.cfg | $(BIN)/uv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/.dev: setup.cfg requirements-dev.txt | $(BIN)/uv
+	$(INSTALL) -e '.[all]' -r requirements-dev.txt
+	touch $@ .venv/.core
+
+tests/peers/node_modules: tests/peers/package-lock.json
+	npm ci --silent --prefix tests/peers
+	touch $@

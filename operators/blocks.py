@@ -1,0 +1,52 @@
+"""Cuts a byte stream at its blank lines."""
+
+from codecs import BOM_UTF8
+
+
+class Blocks:
+    """Holds bytes back until a blank line ends their frame. Line endings come out as LF.
+
+    Each read is searched once and each frame joined once, however the bytes are cut.
+    """
+
+    def __init__(self) -> None:
+        self.held_size = 0
+        self._held: list[bytes] = []
+        self._opening: bytes | None = b""  # the first bytes, until they cannot be a byte order mark
+        self._after_cr = False
+        self._after_lf = True
+
+    def feed(self, data: bytes) -> bytes:
+        """Return the frames that `data` completes, up to and including the last blank line."""
+        if self._opening is not None:
+            data = self._opening + data
+            if len(data) < len(BOM_UTF8) and BOM_UTF8.startswith(data):
+                self._opening = data
+                return b""
+            data, self._opening = data.removeprefix(BOM_UTF8), None
+        if data and (self._after_cr or b"\r" in data):
+            data = self._with_lf_endings(data)
+        if not data:
+            return b""
+        cut = data.rfind(b"\n\n") + 2
+        if cut == 1 and not (self._after_lf and data[0] == 10):
+            cut = 0
+        self._after_lf = data[-1] == 10
+        whole = data[:cut]
+        if cut and self._held:
+            whole = b"".join([*self._held, whole])
+            self._held, self.held_size = [], 0
+        if cut < len(data):
+            self._held.append(data[cut:])
+            self.held_size += len(data) - cut
+        return whole
+
+    def held(self) -> bytes:
+        """The unfinished frame."""
+        return b"".join(self._held)
+
+    def _with_lf_endings(self, data: bytes) -> bytes:
+        # A CR ends its line at once; the LF that may follow it can come with the next read.
+        rest = data.removeprefix(b"\n") if self._after_cr else data
+        self._after_cr = data[-1] == 13
+        return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,0 +1,129 @@
+"""What all chunk classes share.
+
+Field `some_name` is the wire's `someName`. A field that arrives with the wrong type is kept as it came
+and reported, unless its class lists it as `decisive`: then the frame is an error.
+"""
+
+from enum import StrEnum
+from typing import Any, ClassVar, Self, TypeVar
+
+import attrs
+
+from ssepipe.operators import json_text
+
+T = TypeVar("T")
+
+
+def wire_name(field: str) -> str:
+    first, *rest = field.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+def wire_fields(cls: type) -> "list[attrs.Attribute[Any]]":
+    return [field for field in attrs.fields(cls) if field.init and field.name != "cursor"]
+
+
+def typed(value: object, kind: type[T]) -> T | None:
+    """`value` if it is a `kind`, else None: for reading fields that may have been kept mistyped."""
+    return value if isinstance(value, kind) and (kind is bool or not isinstance(value, bool)) else None
+
+
+class Vocabulary(StrEnum):
+    """An enum that accepts words added after this release. `known` tells them apart."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, str):
+            return None
+        word = str.__new__(cls, value)
+        word._name_, word._value_ = value.upper(), value
+        return word
+
+    @property
+    def known(self) -> bool:
+        return self._value_ in type(self)._value2member_map_
+
+
+class _FromWire:
+    __slots__ = ()
+    decisive: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """The JSON object as the service sent it."""
+        raise NotImplementedError
+
+    @property
+    def extra(self) -> dict[str, Any]:
+        """The fields that this class does not know."""
+        known = {"type", *(wire_name(field.name) for field in wire_fields(type(self)))}
+        return {name: value for name, value in self.raw.items() if name not in known}
+
+    def known_fields(self) -> dict[str, Any]:
+        """The typed fields under their wire names, without the optional ones that are unset."""
+        values = ((field, getattr(self, field.name)) for field in wire_fields(type(self)))
+        return {
+            wire_name(field.name): _to_wire(value)
+            for field, value in values
+            if value is not None or field.default is attrs.NOTHING
+        }
+
+
+def _to_wire(value: object) -> object:
+    if isinstance(value, list):
+        return [_to_wire(item) for item in value]
+    return value.raw if isinstance(value, _FromWire) else value
+
+
+@attrs.define
+class Payload(_FromWire):
+    """A typed object inside a chunk."""
+
+    _raw: dict[str, Any] | None = attrs.field(default=None, init=False, repr=False, eq=False)
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        return self.known_fields() if self._raw is None else self._raw
+
+
+@attrs.define
+class Chunk(_FromWire):
+    """One item of a stream. Treat it as read-only: every consumer gets the same object."""
+
+    type: ClassVar[str]
+    cursor: int | None = attrs.field(default=None, kw_only=True, repr=False)
+    # The frame's JSON. Keeping it is cheaper than keeping the parsed object, and is what sinks store.
+    payload: bytes = attrs.field(default=b"", init=False, repr=False, eq=False)
+    # Paths of the fields that were kept mistyped.
+    mistyped: tuple[str, ...] = attrs.field(default=(), init=False, repr=False, eq=False)
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        fields: dict[str, Any] = json_text.parse(self.to_json())
+        return fields
+
+    def to_json(self) -> bytes:
+        return self.payload or json_text.dump({"type": self.type, **self.known_fields()})
+
+
+@attrs.define
+class Unknown(Chunk):
+    """A chunk of a type that this release does not know. Its fields are in `raw`."""
+
+    type: str  # type: ignore[misc]
+
+
+@attrs.define
+class DataChunk(Chunk):
+    """Any `data-*` chunk. Subclasses give `data` a type."""
+
+    data: Any
+    id: str | None = attrs.field(default=None, kw_only=True)
+    transient: bool | None = attrs.field(default=None, kw_only=True)
+
+
+@attrs.define
+class Data(DataChunk):
+    """A `data-*` chunk that has no class of its own."""
+
+    type: str = attrs.field(kw_only=True)  # type: ignore[misc]

@@ -1,0 +1,113 @@
+"""Frames to typed chunks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ssepipe.operators import dialects, json_text
+from ssepipe.operators.chunks.base import Chunk, Data, Unknown
+from ssepipe.operators.chunks.structuring import MISFIT, DecisiveMisfit, build, strict_builder
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.errors import LimitExceeded, ProtocolError
+from ssepipe.operators.flow import Flow
+from ssepipe.operators.framing import Frame
+from ssepipe.operators.limits import LIMITS, Limits
+from ssepipe.operators.notices import Done, HalfCharacter, Speaking
+from ssepipe.operators.stage import Operator, Stage, lift
+
+
+class _Decoder(Stage[Frame, Chunk]):
+    def __init__(self, dialect: Dialect | None, limits: Limits) -> None:
+        self._dialect = dialect
+        self._guessing = dialect is None
+        self._depth = limits.json_depth
+        self._builders: dict[str, Callable[[Any], Chunk]] = {}
+        self._frames_before = 0
+        self._frames: list[Frame] = []
+
+    def start(self, flow: Flow) -> Flow:
+        if self._dialect:
+            flow.notify(Speaking(self._dialect))
+        return flow
+
+    def feed(self, frames: list[Frame], out: list[Chunk]) -> None:
+        self._frames_before += len(self._frames)
+        self._frames = frames
+        parse, builders = json_text.parse_strictly, self._builders
+        shallow_size = 2 * self._depth  # each level takes two brackets
+        for frame in frames:
+            payload = frame.payload
+            try:
+                fields = parse(payload)
+            except (ValueError, RecursionError):
+                if self._is_not_a_chunk(frame, out):
+                    continue
+                fields = self._parse_with_care(frame, out)
+            if len(payload) > shallow_size and json_text.is_deeper_than(fields, self._depth):
+                raise self._too_deep(frame)
+            try:
+                chunk = builders[fields["type"]](fields)
+            except MISFIT:
+                chunk = self._build_with_care(frame, fields, out)
+            chunk.payload = payload
+            if frame.id:
+                chunk.cursor = parse_cursor(frame.id)
+                if chunk.cursor is None and self._dialect and self._dialect.resumes == "cursor":
+                    raise ProtocolError(f"{self._name(frame)} has an id that is not an integer")
+            out.append(chunk)
+
+    def _is_not_a_chunk(self, frame: Frame, out: list[Chunk]) -> bool:
+        content = frame.payload.strip()
+        if content == b"[DONE]":
+            self.announce(Done(), out)
+        return content in (b"", b"[DONE]")
+
+    def _parse_with_care(self, frame: Frame, out: list[Chunk]) -> Any:
+        try:
+            fields = json_text.parse(frame.payload)
+        except RecursionError:
+            raise self._too_deep(frame) from None
+        except ValueError:
+            raise ProtocolError(f"{self._name(frame)} is not valid JSON") from None
+        self.announce(HalfCharacter(), out)
+        return fields
+
+    def _build_with_care(self, frame: Frame, fields: Any, out: list[Chunk]) -> Chunk:
+        """For the first chunk of each type, and for those that do not fit their class."""
+        kind = fields.get("type") if isinstance(fields, dict) else None
+        if not isinstance(kind, str):
+            raise ProtocolError(f"{self._name(frame)} is not a JSON object with a string 'type'")
+        cls = self._dialect_for(frame, kind, out).chunk_class(kind)
+        cls = cls or (Data if kind.startswith("data-") else Unknown)
+        if len(self._builders) < 1000:  # a service can invent types without end
+            self._builders[kind] = strict_builder(cls)
+        try:
+            return build(cls, fields)
+        except DecisiveMisfit as field:
+            raise ProtocolError(f"{self._name(frame)}, a {kind}, has a missing or mistyped '{field}'") from None
+
+    def _dialect_for(self, frame: Frame, kind: str, out: list[Chunk]) -> Dialect:
+        if self._dialect is None or (self._guessing and dialects.owning(kind) not in (None, self._dialect)):
+            self._dialect = dialects.guess(kind, numbered=parse_cursor(frame.id or "") is not None)
+            self.announce(Speaking(self._dialect, guessed=True), out)
+        return self._dialect
+
+    def _too_deep(self, frame: Frame) -> LimitExceeded:
+        return LimitExceeded(f"{self._name(frame)} is nested deeper than {self._depth} levels (json_depth)")
+
+    def _name(self, frame: Frame) -> str:
+        number = self._frames_before + next(n for n, other in enumerate(self._frames, 1) if other is frame)
+        return f"frame {number}" + (f" (id {frame.id[:40]})" if frame.id else "")
+
+
+def parse_cursor(event_id: str) -> int | None:
+    # int() alone would also take "1_0" and " 1", and refuses more digits than this.
+    return int(event_id) if event_id.isdecimal() and len(event_id) <= 4300 else None
+
+
+def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> Operator[Frame, Chunk]:
+    """Parse each frame's JSON into its chunk class, and tell the operators downstream the dialect.
+
+    Without a dialect it reads the stock protocol, until a chunk type names another.
+    """
+    chosen = dialects.named(dialect)
+    return lift(lambda: _Decoder(chosen, limits))

@@ -1,0 +1,47 @@
+"""Each frame or chunk once, however often it is sent."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ssepipe.operators import dialects
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.flow import Flow
+from ssepipe.operators.limits import LIMITS, Limits
+from ssepipe.operators.notices import Notice
+from ssepipe.operators.position import Position
+from ssepipe.operators.stage import Operator, Stage, lift
+
+T = TypeVar("T")
+
+
+class _Dedupe(Stage[T, T]):
+    def __init__(self, position: Position) -> None:
+        self._position = position
+
+    def start(self, flow: Flow) -> Flow:
+        return flow.but(position=self._position)
+
+    def feed(self, items: list[T], out: list[T]) -> None:
+        self._position.admit(items, out)
+        self.finished = self._position.ending.over
+
+    def hear(self, notice: Notice, out: list[T]) -> None:
+        self._position.hear(notice, out)
+        self.finished = self._position.ending.over
+
+
+def dedupe_from(make_position: Callable[[], Position]) -> Operator[T, T]:
+    return lift(lambda: _Dedupe(make_position()))
+
+
+def dedupe_by_cursor(
+    dialect: Dialect | str | None = None, *, after: int | None = None, limits: Limits = LIMITS
+) -> Operator[T, T]:
+    """Drop frames or chunks that were already delivered, and complete at the end of the answer.
+
+    Integer ids are ordered: only a higher one is new. Other ids are remembered in a bounded window. An item
+    without an id is always new, except in a dialect that replays from the start: there the replay is
+    dropped while it matches, and replaces the answer, after a `Restarted`, if it differs.
+    """
+    chosen = dialects.named(dialect)
+    return dedupe_from(lambda: Position(chosen, after=after, limits=limits))

@@ -1,0 +1,5 @@
+"""The Vera dialect."""
+
+from ssepipe.operators.dialects.vera.dialect import VERA
+
+__all__ = ["VERA"]

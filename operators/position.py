@@ -1,0 +1,170 @@
+"""How far a stream has got, across its connections. Reconnecting and deduping share one of these."""
+
+from array import array
+from collections import OrderedDict
+from typing import Any
+
+from ssepipe.operators import dialects
+from ssepipe.operators.chunks import Chunk, DataChunk, Restarted, Start, TextDelta
+from ssepipe.operators.decoding import parse_cursor
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.errors import Incomplete
+from ssepipe.operators.framing import Frame
+from ssepipe.operators.info import Ids
+from ssepipe.operators.limits import LIMITS, Limits
+from ssepipe.operators.notices import Done, FramingEnded, Notice, Responded, Speaking
+
+
+class Position:
+    """Lets each item through once. A dialect's `resume` reads `ids`, `cursor`, `count` and `last_event_id`."""
+
+    def __init__(
+        self,
+        dialect: Dialect | None = None,
+        *,
+        after: int | None = None,
+        ids: Ids = Ids(),
+        limits: Limits = LIMITS,
+    ) -> None:
+        self._chosen = dialect
+        self.dialect = dialect or dialects.PLAIN
+        self.ids = self.ids_before_asking = ids
+        self.accepted = False  # whether the service is known to have taken the opening request
+        self.progress = 0  # grows whenever the furthest position so far is passed
+        self.unnamed = 0  # plain frames without an id: news, but no position
+        self._window = limits.dedupe_window
+        self._seen_ids: OrderedDict[str, None] = OrderedDict()
+        self._sse_id = ""
+        self._headers: Any = {}
+        self._message_id: str | None = None
+        self._furthest = 0
+        self._start_over()
+        self.cursor = after
+
+    def _start_over(self) -> None:
+        self.cursor = None
+        self.count = 0  # chunks delivered
+        self.ending = self.dialect.ending()
+        self._writing: str | None = None
+        self._digests = array("q")  # of the chunks delivered, to recognise their replay
+        self._replayed: list[Chunk] | None = None  # held back while a replay matches
+        self._differs = False
+
+    @property
+    def last_event_id(self) -> str:
+        if self.dialect.resumes == "id":
+            return self._sse_id
+        return "" if self.cursor is None else str(self.cursor)
+
+    def hear(self, notice: Notice, out: list[Any]) -> None:
+        match notice:
+            case Speaking() if dialects.should_adopt(notice, self._chosen):
+                self._chosen = self.dialect = notice.dialect
+                self.ending = self.dialect.ending()
+                self.ids = self.ids.filled_from(self._headers, self.dialect.id_headers)
+            case Responded(accepted=True):
+                if notice.afresh:
+                    if self.count:
+                        out.append(Restarted("the question was asked again"))
+                    self.ids, self._message_id, self._furthest = self.ids_before_asking, None, 0
+                    self._start_over()
+                self.accepted, self._headers = True, notice.headers
+                self.ids = self.ids.filled_from(notice.headers, self.dialect.id_headers)
+                if self.dialect.resumes == "start" and self.count:
+                    self._replayed, self._differs = [], False
+            case FramingEnded():
+                self._sse_id = notice.last_event_id
+            case Done() if self._replayed is None:
+                self.ending.see_done()
+
+    def admit(self, items: list[Any], out: list[Any]) -> None:
+        """Append the new items to `out`, up to the end of the answer."""
+        if isinstance(items[0], Frame):
+            self._admit_frames(items, out)
+        elif self._replayed is not None:
+            self._catch_up(items, self._replayed, out)
+        else:
+            self._deliver(items, out)
+
+    def _admit_frames(self, frames: list[Frame], out: list[Frame]) -> None:
+        for frame in frames:
+            if not frame.id:
+                self.unnamed += 1
+            elif self._is_new(frame.id):
+                self.progress += 1
+            else:
+                continue
+            out.append(frame)
+
+    def _is_new(self, event_id: str) -> bool:
+        if (cursor := parse_cursor(event_id)) is not None:
+            if self.cursor is not None and cursor <= self.cursor:
+                return False
+            self.cursor = cursor
+            return True
+        if event_id in self._seen_ids:
+            return False
+        self._seen_ids[event_id] = None
+        if len(self._seen_ids) > self._window:
+            self._seen_ids.popitem(last=False)
+        return True
+
+    def _catch_up(self, chunks: list[Chunk], replayed: list[Chunk], out: list[Chunk]) -> None:
+        for index, chunk in enumerate(chunks):
+            if isinstance(chunk, Start):
+                self._check_same_answer(chunk)
+            self._differs = self._differs or hash(chunk.to_json()) != self._digests[len(replayed)]
+            replayed.append(chunk)
+            if self._differs:
+                # Data may come ahead of `start`, which has yet to show that this is still our answer.
+                if self._message_id and isinstance(chunk, DataChunk) and isinstance(replayed[0], DataChunk):
+                    continue
+                self._deliver([Restarted("the replay differed"), *replayed, *chunks[index + 1 :]], out)
+                return
+            if len(replayed) == self.count:
+                self._replayed = None
+                self._deliver(chunks[index + 1 :], out)
+                return
+
+    def _deliver(self, chunks: list[Chunk], out: list[Chunk]) -> None:
+        by_cursor = self.dialect.resumes in ("cursor", "id")
+        furthest = -1 if self.cursor is None else self.cursor
+        writing, first = self._writing, len(out)
+        for chunk in chunks:
+            if by_cursor and (cursor := chunk.cursor) is not None:
+                if cursor <= furthest:
+                    continue
+                furthest = cursor
+            if type(chunk) is TextDelta:
+                if chunk.id == writing:
+                    out.append(chunk)
+                    continue
+                writing = chunk.id
+            else:
+                writing = None
+                if isinstance(chunk, Start):
+                    self._check_same_answer(chunk)
+                elif isinstance(chunk, Restarted):
+                    self._start_over()
+                    furthest, first = -1, len(out) + 1
+                    if chunk.payload:  # from a store: the answer that follows may be a new one
+                        self._message_id = None
+            out.append(chunk)
+            self.ending.see(chunk)
+            if self.ending.over:
+                break
+        self._writing = writing
+        self.count += len(out) - first
+        if self.dialect.resumes == "start":
+            self._digests.extend([hash(chunk.payload or chunk.to_json()) for chunk in out[first:]])
+        if furthest >= 0:
+            self.cursor = furthest
+        reached = furthest + 1 if by_cursor else self.count
+        if reached > self._furthest:
+            self._furthest = reached
+            self.progress += 1
+
+    def _check_same_answer(self, start: Start) -> None:
+        if self._message_id and start.message_id and start.message_id != self._message_id:
+            raise Incomplete("the service went on with another answer (its messageId differs)")
+        self._message_id = self._message_id or start.message_id

@@ -1,0 +1,89 @@
+"""An answer, whole or as far as it came."""
+
+from typing import Any
+
+import attrs
+
+from ssepipe.operators.citations.sources import Source
+from ssepipe.operators.citations.values import Card, Citation, Passage
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.log import Entry
+from ssepipe.operators.message.values import Message, ToolCall
+from ssepipe.operators.status import Status
+from ssepipe.operators.timeline import Span
+
+
+@attrs.frozen
+class Document:
+    """A deliverable that a tool call carries in place of answer text."""
+
+    kind: str  # the tool's name
+    title: str | None
+    content: str  # Markdown
+    fields: dict[str, Any] = attrs.field(repr=False)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Result:
+    """Two results are equal if they hold the same answer, however and whenever it travelled."""
+
+    status: Status
+    text: str  # the text parts, concatenated, without markup
+    message: Message
+    finish_reason: str | None = None
+    tool_calls: list[ToolCall] = attrs.Factory(list)
+
+    citations: list[Citation] = attrs.Factory(list)
+    sources: list[Source] = attrs.Factory(list)  # the thread's, cited or not
+    passages: list[Passage] = attrs.Factory(list)
+    cards: list[Card] = attrs.Factory(list)
+    invented_count: int = 0  # indexes that name no source; their tags were dropped
+    unresolved_ids: list[int] = attrs.Factory(list)  # cited ids whose sources this client never got
+
+    documents: list[Document] = attrs.Factory(list)
+    suggestions: list[str] = attrs.Factory(list)
+    usage: Any = None
+    # What was odd but did not change the answer, such as a mistyped field.
+    problems: list[str] = attrs.Factory(list)
+
+    info: StreamInfo = attrs.field(eq=False)
+    ended_at: float | None = attrs.field(default=None, eq=False)  # when the last chunk arrived
+    timeline: list[Span] = attrs.field(factory=list, eq=False)
+    log: list[Entry] | None = attrs.field(default=None, eq=False)  # only with `keep_chunks=True`
+
+    def __repr__(self) -> str:
+        # No text: reprs end up in logs.
+        sizes = f"{len(self.text):,} characters, {len(self.citations)} citations, {len(self.tool_calls)} tool calls"
+        return f"<Result {self.status}: {sizes}>"
+
+    @property
+    def stream_id(self) -> str:
+        return self.info.stream_id
+
+    @property
+    def error(self) -> str | None:
+        return self.info.error
+
+    @property
+    def message_id(self) -> str | None:
+        return self.message.id or None
+
+    @property
+    def thread_id(self) -> str | None:
+        return self.info.ids.thread_id
+
+    @property
+    def request_id(self) -> str | None:
+        return self.info.ids.request_id
+
+    @property
+    def run_id(self) -> str | None:
+        return self.info.ids.run_id
+
+    @property
+    def agent_id(self) -> str | None:
+        return self.info.ids.agent_id
+
+    @property
+    def protocol_version(self) -> str | None:
+        return self.info.ids.protocol_version

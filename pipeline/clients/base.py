@@ -1,0 +1,116 @@
+"""What every client has: settings, and streams that close with it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from ssl import SSLContext
+from typing import Any, Self, TypedDict, Unpack
+from weakref import WeakSet
+
+import aiohttp
+import attrs
+from reactivex import Observable
+
+from ssepipe.blocking import wait
+from ssepipe.http.transport import IDLE_TIMEOUT, Transport
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.errors import UsageError
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.limits import LIMITS, Limits
+from ssepipe.operators.request import Request
+from ssepipe.operators.retry import RETRY, Retry
+from ssepipe.recipe import Recipe
+from ssepipe.stream import Stream
+
+
+class ClientOptions(TypedDict, total=False):
+    retry: Retry
+    idle_timeout: float | None  # seconds without a byte, keepalives included
+    headers: Mapping[str, str]
+    session: aiohttp.ClientSession | None  # yours to close
+    ssl: SSLContext | None
+    limits: Limits
+
+
+class AskOptions(TypedDict, total=False):
+    key: str  # names the question in stores, so that a rerun finds it instead of asking it again
+    again: bool  # ask anew if a store shows that this key's answer failed or is incomplete
+    labels: Mapping[str, Any]  # your own columns for the `results` table
+    keep_chunks: bool
+
+
+class Client:
+    """Opens streams in any dialect. It holds no connections of its own, so `async with` is optional."""
+
+    def __init__(self, **options: Unpack[ClientOptions]) -> None:
+        if unknown := options.keys() - ClientOptions.__annotations__.keys():
+            raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
+        self.retry = options.get("retry") or RETRY
+        self.headers = dict(options.get("headers") or {})
+        self.transport = Transport(
+            session=options.get("session"),
+            idle_timeout=options.get("idle_timeout", IDLE_TIMEOUT),
+            ssl=options.get("ssl"),
+            limits=options.get("limits", LIMITS),
+        )
+        self._streams: WeakSet[Stream] = WeakSet()
+
+    def open(
+        self,
+        request: Request,
+        dialect: Dialect,
+        info: StreamInfo | None = None,
+        *,
+        source: Observable[bytes] | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Stream:
+        """The stream that `request` opens. `source` replaces the plain way of sending it."""
+        if unknown := options.keys() - AskOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        info = info or StreamInfo(fingerprint=fingerprint(request.json))
+        key = options.get("key")
+        stream_id = info.stream_id if key is None else str(key)
+        recipe = Recipe(
+            source=source or self.transport.stream(self.authorised(request)),
+            dialect=dialect,
+            info=attrs.evolve(info, dialect=dialect.name, stream_id=stream_id, labels=options.get("labels", {})),
+            retry=self.retry,
+            limits=self.transport.limits,
+            again=options.get("again", False),
+            secrets=tuple(value.removeprefix("Bearer ") for value in self.headers.values()),
+        )
+        stream = Stream(recipe, keep_chunks=options.get("keep_chunks", False))
+        self._streams.add(stream)
+        return stream
+
+    def authorised(self, request: Request) -> Request:
+        """`request` with this client's headers."""
+        return attrs.evolve(request, headers={**self.headers, **request.headers})
+
+    async def aclose(self) -> None:
+        """Stop the streams that are still running."""
+        for stream in list(self._streams):
+            await stream.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        wait(self.aclose())
+
+
+def setting(given: str | None, argument: str, variable: str) -> str:
+    if value := (given or os.environ.get(variable, "")).strip():
+        return value
+    raise UsageError(f"pass {argument}= or set the environment variable {variable}")
+
+
+def fingerprint(request: object) -> str:
+    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]

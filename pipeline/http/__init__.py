@@ -1,0 +1,1 @@
+"""HTTP responses as observables of bytes."""

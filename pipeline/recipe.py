@@ -1,0 +1,85 @@
+"""How to get a stream, and the composition of operators that follows from it."""
+
+from typing import Any
+
+import attrs
+import reactivex
+from reactivex import Observable
+
+from ssepipe.history import Read, history, recorded_error
+from ssepipe.operators import decode, dialects, frame, mend_characters, reconnect_on_eof
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.dedupe import dedupe_from
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.limits import LIMITS, Limits
+from ssepipe.operators.position import Position
+from ssepipe.operators.result import Result
+from ssepipe.operators.retry import Retry
+from ssepipe.operators.stage import Operator, followed_by
+from ssepipe.operators.status import Status
+from ssepipe.sinks import Entry, Stored
+
+
+@attrs.frozen(kw_only=True)
+class Recipe:
+    source: Observable[Any]  # of bytes; without a dialect, of chunks that need no more work
+    dialect: Dialect | None
+    info: StreamInfo
+    retry: Retry | None = None  # None: the source is read once
+    limits: Limits = LIMITS
+    # Whether to ask anew if a store shows that an earlier run did not get the whole answer.
+    again: bool = False
+    secrets: tuple[str, ...] = attrs.field(default=(), repr=False)  # kept out of error messages
+
+    @staticmethod
+    def of_log(stored: Stored, read: Read, dialect: Dialect | str | None = None) -> "Recipe":
+        """A stored stream, to be told again without any request."""
+        info = stored.info
+        source = history(stored, read)
+        if error := recorded_error(info.status, info.error, info.error_code):
+            source = followed_by(source, reactivex.throw(error))
+        unfinished = attrs.evolve(info, status=None, error=None, error_code=None)
+        return Recipe(source=source, dialect=dialects.named(dialect or info.dialect), info=unfinished)
+
+    @staticmethod
+    def of_result(result: Result, dialect: Dialect | None) -> "Recipe":
+        log = result.log or []
+
+        async def read(seq: int, limit: int) -> list[Entry]:
+            return log[seq : seq + limit]
+
+        return Recipe.of_log(Stored(result.info, len(log)), read, dialect)
+
+    def position(self, info: StreamInfo) -> Position:
+        position = Position(self.dialect, after=info.after, ids=info.ids, limits=self.limits)
+        position.ids_before_asking, position.accepted = self.info.ids, info.taken is True
+        return position
+
+    def log(
+        self,
+        position: Position,
+        earlier: tuple[StreamInfo, Observable[bytes]] | None,
+        see_bytes: Operator[bytes, bytes],
+    ) -> Observable[Chunk]:
+        """The service's chunks, each once. `earlier` is what a store holds of an earlier run."""
+        if self.dialect is None:
+            return self.source
+        to_chunks = (see_bytes, frame(limits=self.limits), decode(self.dialect, limits=self.limits))
+        chunks: Observable[Chunk] = self.source.pipe(*to_chunks)
+        if self.retry:
+            retry = attrs.evolve(self.retry, ask_again=True) if earlier and self.again else self.retry
+            chunks = chunks.pipe(reconnect_on_eof(retry=retry, limits=self.limits, sent_before=bool(earlier)))
+        if earlier:
+            info, stored_bytes = earlier
+            final = info.status in (Status.FAILED, Status.CANCELLED) and not (self.dialect.durable or self.again)
+            if final and (error := recorded_error(info.status, info.error, info.error_code)):
+                chunks = reactivex.throw(error)
+            chunks = followed_by(stored_bytes.pipe(*to_chunks), chunks)
+        return chunks.pipe(dedupe_from(lambda: position))
+
+    def answer(self, log: Observable[Chunk], info: StreamInfo) -> Observable[Chunk]:
+        """The chunks as consumers get them."""
+        extra = self.dialect.operators(info, self.limits) if self.dialect else ()
+        answer: Observable[Chunk] = log.pipe(mend_characters(), *extra)
+        return answer

@@ -1,0 +1,237 @@
+"""One answer on its way: an observable of chunks that runs once and keeps its `Result`."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from reactivex import Observable, Subject, abc
+from reactivex.disposable import Disposable, SingleAssignmentDisposable
+
+from ssepipe.blocking import running_loop, shared_loop
+from ssepipe.operators.assembler import attach
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.errors import MissedChunks, SinkError, StreamError, UsageError
+from ssepipe.operators.flow import Flow
+from ssepipe.operators.info import Ids, StreamInfo
+from ssepipe.operators.notices import Notice, Responded, Speaking
+from ssepipe.operators.result import Result
+from ssepipe.operators.stage import Receiver
+from ssepipe.pipe import Pipe
+from ssepipe.recipe import Recipe
+from ssepipe.run import Run
+from ssepipe.sinks.targets import Target, sink_for
+
+
+class Stream(Pipe[Chunk]):
+    """It starts with its first consumer, and closes its connection when the last one leaves."""
+
+    def __init__(self, recipe: Recipe, *, keep_chunks: bool = False) -> None:
+        super().__init__(self._connect)
+        self._dialect = recipe.dialect
+        self._run = Run(recipe, self._deliver, self._notify, keep_log=keep_chunks)
+        self._kept: list[Chunk] | None = [] if keep_chunks else None
+        self._delivered = False
+        self._subscribers: dict[Receiver[Chunk], Flow] = {}
+        self._waiters: set[object] = set()
+        self._watchers: list[Callable[[Notice], None]] = []
+        self._when_done: list[Callable[[Result], None]] = []
+        self._task: asyncio.Task[None] | None = None
+        self._outcome: tuple[Result, StreamError | None] | None = None
+
+    @staticmethod
+    def of_chunks(chunks: Observable[Chunk], *, keep_chunks: bool = False) -> "Stream":
+        """A stream around a pipeline of your own."""
+        return Stream(Recipe(source=chunks, dialect=None, info=StreamInfo()), keep_chunks=keep_chunks)
+
+    def __repr__(self) -> str:
+        state = self._outcome[0].status if self._outcome else "running" if self._task else "not started"
+        return f"<Stream {self.info.stream_id}: {state}>"
+
+    @property
+    def info(self) -> StreamInfo:
+        return self._outcome[0].info if self._outcome else self._run.assembler.info
+
+    @property
+    def ids(self) -> Ids:
+        """The service's ids, as soon as the response's headers have arrived."""
+        return self.info.ids
+
+    def snapshot(self) -> Result:
+        """The answer so far, without what was withdrawn. It may be ahead of the chunk that you are handling."""
+        return self._outcome[0] if self._outcome else self._run.assembler.snapshot()
+
+    @property
+    def notices(self) -> Observable[Notice]:
+        """Responses and reconnects as they happen. Subscribing does not start the stream."""
+        subject: Subject[Notice] = Subject()
+        self._watchers.append(subject.on_next)
+        self.when_done(lambda _: subject.on_completed())
+        return subject
+
+    def when_done(self, callback: Callable[[Result], None]) -> None:
+        """Call back with the `Result` when the stream has stopped, however it did. Does not start it."""
+        callback(self._outcome[0]) if self._outcome else self._when_done.append(callback)
+
+    def result(self, *, check: bool = True) -> Coroutine[Any, Any, Result]:
+        """Wait for the `Result`. One that is not whole is raised as a `StreamError`, unless `check=False`."""
+        return self.into(check=check)
+
+    def into(self, *targets: Target, check: bool = True) -> Coroutine[Any, Any, Result]:
+        """Like `result`, writing to sinks, paths or URLs. A sink's failure is raised whatever `check` is."""
+        # Not a coroutine itself, so that it sees the real caller even through `wait_for` or `wait`.
+        callers = (threading.current_thread(), asyncio.current_task() if running_loop() else self)
+        return self._finish(targets, check, callers)
+
+    async def connected(self) -> Ids:
+        """Send the request and wait for its headers. Chunks then wait for the next consumer."""
+        accepted = asyncio.Event()
+        self._watchers.append(lambda n: accepted.set() if isinstance(n, Responded) and n.accepted else None)
+        self.when_done(lambda _: accepted.set())
+        if self._task is None:
+            self._start()
+            self._watchers.append(self._hold_after_headers)
+        if not self.info.taken:
+            await accepted.wait()
+        if self._outcome and self._outcome[1] and not self.info.taken:
+            raise self._outcome[1]
+        return self.ids
+
+    async def aclose(self) -> None:
+        """Close the connection and the sinks. The `Result` keeps what has arrived."""
+        if self._task is None or self._task.done():
+            return
+        if (loop := self._task.get_loop()) is not asyncio.get_running_loop():
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.aclose(), loop))
+            return
+        self._run.stop()
+        await asyncio.wait([self._task])
+
+    def _hold_after_headers(self, notice: Notice) -> None:
+        if isinstance(notice, Responded) and not self._subscribers and not self._waiters:
+            self._run.gate.hold(self)
+
+    async def _finish(self, targets: tuple[Target, ...], check: bool, callers: tuple[object, ...]) -> Result:
+        sinks = list({id(sink): sink for sink in map(sink_for, targets)}.values())
+        if sinks and self._run.begun:
+            return await self._write_kept(sinks, check)
+        for sink in sinks:
+            self._run.add_sink(sink)
+        if self._outcome is None:
+            for flow in self._subscribers.values():
+                if flow.gate.consumer in callers:  # its loop cannot go on until this returns
+                    self._run.gate.unfollow(flow.gate)
+            await self._wait()
+        assert self._outcome
+        result, failure = self._outcome
+        if failure and (check or isinstance(failure, SinkError | UsageError)):
+            raise failure
+        return result
+
+    async def _wait(self) -> None:
+        self._waiters.add(waiter := object())
+        task = self._start()
+        try:
+            await asyncio.shield(task)
+        finally:
+            self._waiters.remove(waiter)
+            if not task.done() and self._stop_if_unwanted():
+                await asyncio.wait([task])  # cancelled: the sinks still get what has arrived
+
+    async def _write_kept(self, sinks: list[Any], check: bool) -> Result:
+        if any(getattr(sink, "wants", None) == "wire" for sink in sinks):
+            raise self._missed("a recorder cannot be added to a stream that has begun")
+        if self._kept is None:
+            raise self._missed("a sink cannot be added to a stream that has begun, unless it has keep_chunks=True")
+        result = await self.result(check=False)
+        return await Stream(Recipe.of_result(result, self._dialect)).into(*sinks, check=check)
+
+    def _connect(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
+        if self._outcome is None and running_loop() is None:
+            return self._connect_from_thread(receiver, flow)
+        if self._delivered and self._kept is None:
+            receiver.on_error(self._missed("chunks have gone by: consume earlier, or pass keep_chunks=True"))
+            return Disposable()
+        if self._dialect:
+            flow.notify(Speaking(self._dialect))
+        if self._kept:
+            receiver.on_next(self._kept.copy())
+        if self._outcome:
+            self._tell_end(receiver)
+            return Disposable()
+        self._subscribers[receiver] = flow
+        self._run.gate.follow(flow.gate)
+        loop = self._start().get_loop()
+
+        def leave() -> None:
+            if running_loop() is loop:
+                self._leave(receiver)
+            elif not loop.is_closed():
+                loop.call_soon_threadsafe(self._leave, receiver)
+
+        return Disposable(leave)
+
+    def _connect_from_thread(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
+        subscription = SingleAssignmentDisposable()
+        loop = self._task.get_loop() if self._task else shared_loop()
+        loop.call_soon_threadsafe(lambda: subscription.set_disposable(self._connect(receiver, flow)))
+        return subscription
+
+    def _leave(self, receiver: Receiver[Chunk]) -> None:
+        if flow := self._subscribers.pop(receiver, None):
+            self._run.gate.unfollow(flow.gate)
+            if self._stop_if_unwanted() and self._task:
+                flow.tasks.add(self._task)
+
+    def _start(self) -> asyncio.Task[None]:
+        self._task = self._task or asyncio.create_task(self._complete())
+        self._set_patience()
+        self._run.gate.release(self)
+        return self._task
+
+    def _stop_if_unwanted(self) -> bool:
+        self._set_patience()
+        if unwanted := not self._subscribers and not self._waiters:
+            self._run.stop()
+        return unwanted
+
+    def _set_patience(self) -> None:
+        self._run.gate.patient = not self._subscribers and all(d.linger for d in self._run.deliveries)
+
+    async def _complete(self) -> None:
+        self._outcome = await self._run.run()
+        for callback in self._when_done:
+            callback(self._outcome[0])
+        subscribers, self._subscribers = self._subscribers, {}
+        for receiver in subscribers:
+            self._tell_end(receiver)
+
+    def _tell_end(self, receiver: Receiver[Chunk]) -> None:
+        assert self._outcome
+        failure = self._outcome[1]
+        # Rx raises an error back at us if the subscriber gave no `on_error`; `result()` still reports it.
+        with contextlib.suppress(StreamError):
+            receiver.on_error(failure) if failure else receiver.on_completed()
+
+    def _deliver(self, chunks: list[Chunk]) -> None:
+        self._delivered = True
+        if self._kept is not None:
+            self._kept += chunks
+        for receiver in list(self._subscribers) if self._subscribers else ():
+            try:
+                receiver.on_next(chunks)
+            except Exception as error:  # one subscriber's fault must not cost the others their answer
+                self._leave(receiver)
+                asyncio.get_running_loop().call_soon(receiver.on_error, error)
+
+    def _notify(self, notice: Notice) -> None:
+        for watcher in self._watchers:
+            watcher(notice)
+        for flow in list(self._subscribers.values()):
+            flow.notify(notice)
+
+    def _missed(self, cause: str) -> MissedChunks:
+        error = MissedChunks(cause)
+        attach(error, self.snapshot())
+        return error

@@ -84,7 +84,7 @@ _converter = cattrs.Converter(detailed_validation=False)
 for _scalar in (str, int, bool):
     _converter.register_structure_hook(_scalar, _exactly)
 _converter.register_structure_hook(float, _number)
-_converter.register_structure_hook_func(_is_subclass(Vocabulary), lambda word, kind: kind(word))
+_converter.register_structure_hook(Vocabulary, lambda word, kind: kind(word))
 _converter.register_structure_hook_func(_is_generic(dict), lambda value, _: _exactly(value, dict))
 _converter.register_structure_hook_factory(_is_generic(list), _list_hook)
 _converter.register_structure_hook_factory(lambda kind: isinstance(kind, types.UnionType), _union_hook)

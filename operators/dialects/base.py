@@ -75,8 +75,8 @@ class Dialect:
     chunks: Sequence[type[Chunk]] = ()
     # The start of the chunk types that only this dialect uses, by which it can be recognised.
     prefix: str | None = None
-    # A regular expression that only this dialect's captures match.
-    signature: bytes | None = None
+    # Whether a capture's chunks, as JSON objects, are this dialect's. For one that has no prefix.
+    recognises: Callable[[Sequence[dict[str, Any]]], bool] | None = None
     # Operators between the chunk log and the consumers.
     operators: Callable[[StreamInfo, Limits], Sequence[Operator[Chunk, Chunk]]] = lambda info, limits: ()
     details: Callable[[Timeline], Details] = Details

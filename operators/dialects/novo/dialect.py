@@ -9,7 +9,9 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.dialects.base import Dialect, resume_with_last_event_id
 from ssepipe.operators.dialects.endings import Ending
-from ssepipe.operators.dialects.novo.chunks import CHUNKS, RunError, Terminal, TerminalData, WorkerTerminal
+from ssepipe.operators.dialects.novo.chunks import CHUNKS, Terminal, WorkerTerminal
+from ssepipe.operators.dialects.novo.fold import RunFold
+from ssepipe.operators.dialects.novo.payloads import RunError, Verdict
 from ssepipe.operators.request import Request, join_path
 from ssepipe.operators.status import Outcome, Status
 
@@ -28,7 +30,7 @@ class _Ending(Ending):
             self.outcome, self.settled, self.over = _outcome(chunk.data), True, True
 
 
-def _outcome(terminal: TerminalData) -> Outcome:
+def _outcome(terminal: Verdict) -> Outcome:
     error = typed(terminal.error, RunError) or RunError()
     reasons = [terminal.terminal_reason, error.message, error.reference and f"reference {error.reference}"]
     return Outcome(
@@ -61,13 +63,13 @@ NOVO = Dialect(
     },
     chunks=CHUNKS,
     prefix="data-novo-",
-    signature=rb'"type"\s*:\s*"data-novo-|\n[Nn]ovo-[Rr]un-[Ii]d:',
+    details=RunFold,
     retires_ids=True,
 )
 NOVO_WORKER = attrs.evolve(
     NOVO,
     name="novo-worker",
     ending=partial(_Ending, WorkerTerminal),
+    details=partial(RunFold, worker=True),
     prefix="data-novo-worker-",
-    signature=rb'"type"\s*:\s*"data-novo-worker-',
 )

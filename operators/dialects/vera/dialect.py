@@ -9,6 +9,7 @@ from ssepipe.operators.citations.resolve import resolve_citations
 from ssepipe.operators.citations.sources import Source, Sources
 from ssepipe.operators.dialects.base import Dialect, Recovery, recover_if_transient
 from ssepipe.operators.dialects.endings import FinishEnding
+from ssepipe.operators.dialects.vera.recognition import is_vera
 from ssepipe.operators.errors import Refused
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.limits import Limits
@@ -63,9 +64,6 @@ VERA = Dialect(
         "protocol_version": "x-vercel-ai-ui-message-stream",
     },
     chunks=(Sources,),
-    signature=(
-        rb'"sourceId"\s*:\s*\d|"question_1"\s*:|"(?:stop|medcalc|patientHandout|priorAuth)-\d+"'
-        rb"|<(?:cite|calculator) index=|<guideline[ >]|\n[Xx]-[Vv]era-"
-    ),
+    recognises=is_vera,
     operators=_operators,
 )

@@ -1,0 +1,87 @@
+"""The recorder's comments. They decide what a replay gives, so a damaged one is an error."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from ssepipe.capture.frames import json_object
+from ssepipe.history import recorded_error
+from ssepipe.operators import Assembler
+from ssepipe.operators.errors import ProtocolError, UsageError
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.notices import Responded
+from ssepipe.operators.status import Status
+from ssepipe.sinks.recorder import FORMAT, MARK
+
+T = TypeVar("T")
+_MARK_LINE = re.compile(rb"^" + MARK + rb"(\S*) ?(.*)", re.MULTILINE)
+_OPENING = b"\n" + MARK + b"stream "
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Opening(msgspec.Struct):
+    info: dict[str, Any]
+
+
+class _Connection(msgspec.Struct):
+    headers: dict[str, str]
+    accepted: bool
+    afresh: bool
+
+
+class _End(msgspec.Struct):
+    status: Status
+    error: str | None
+    error_code: str | None
+
+
+def last_opening(frames: bytes) -> tuple[int, bytes] | None:
+    """Where the last recorded stream in `frames` opens, and its comment's JSON."""
+    at = (b"\n" + frames).rfind(_OPENING)
+    return None if at < 0 else (at, frames[at + len(_OPENING) - 1 :].partition(b"\n")[0])
+
+
+def recorded_info(text: bytes) -> StreamInfo:
+    if _read(text, _Version).format > FORMAT:
+        raise UsageError("the capture was recorded by a newer ssepipe")
+    fields = _read(text, _Opening).info
+    try:
+        info = StreamInfo.from_dict(fields)
+        Assembler(info=info).snapshot()  # tries out the earlier sources and message that it may carry
+    except Exception:
+        raise _damaged() from None
+    return info
+
+
+def between_marks(frames: bytes, *, recorded: bool) -> Iterator[bytes | Responded]:
+    """The frames, and a notice where each connection begins. Raises the error that ended the stream."""
+    at = 0
+    for mark in _MARK_LINE.finditer(frames) if MARK in frames else ():
+        yield frames[at : mark.start()]
+        at, kind = mark.end(), mark[1]
+        if kind == b"connection":
+            connection = _read(mark[2], _Connection)
+            yield Responded(connection.headers, connection.accepted, connection.afresh)
+        elif kind == b"end":
+            end = _read(mark[2], _End)
+            if error := recorded_error(end.status, end.error, end.error_code):
+                raise error
+        elif recorded and kind != b"stream":  # in others' captures it is the service's own comment
+            raise _damaged()
+    yield frames[at:]
+
+
+def _read(text: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(json_object(text), shape)
+    except (msgspec.ValidationError, UnicodeError):
+        raise _damaged() from None
+
+
+def _damaged() -> ProtocolError:
+    return ProtocolError(f"one of the recorder's comments, the lines that start with '{MARK.decode()}', is damaged")

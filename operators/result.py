@@ -1,6 +1,6 @@
 """An answer, whole or as far as it came."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -11,6 +11,10 @@ from ssepipe.operators.log import Entry
 from ssepipe.operators.message.values import Message, ToolCall
 from ssepipe.operators.status import Status
 from ssepipe.operators.timeline import Span
+
+if TYPE_CHECKING:
+    from ssepipe.operators.dialects.novo.payloads import Turn, Usage
+    from ssepipe.operators.dialects.novo.state import RunState
 
 
 @attrs.frozen
@@ -42,7 +46,9 @@ class Result:
 
     documents: list[Document] = attrs.Factory(list)
     suggestions: list[str] = attrs.Factory(list)
-    usage: Any = None
+    usage: "Usage | None" = None  # the service's receipt for the whole run, never a sum of turns
+    turns: "list[Turn]" = attrs.Factory(list)
+    run: "RunState | None" = None
     # What was odd but did not change the answer, such as a mistyped field.
     problems: list[str] = attrs.Factory(list)
 
@@ -87,3 +93,21 @@ class Result:
     @property
     def protocol_version(self) -> str | None:
         return self.info.ids.protocol_version
+
+    def to_pandas(self, table: str = "results") -> Any:
+        """One of the tables as a pandas `DataFrame`. `chunks` needs `keep_chunks=True`."""
+        from ssepipe.operators.tables.frames import to_pandas
+
+        return to_pandas(self, table)
+
+    def to_polars(self, table: str = "results") -> Any:
+        """One of the tables as a Polars `DataFrame`."""
+        from ssepipe.operators.tables.frames import to_polars
+
+        return to_polars(self, table)
+
+    def to_arrow(self, table: str = "results") -> Any:
+        """One of the tables as a `pyarrow.Table`."""
+        from ssepipe.operators.tables.frames import to_arrow
+
+        return to_arrow(self, table)

@@ -1,58 +1,75 @@
-"""Novo: long agent runs that resume after a cursor and end only with a terminal chunk."""
+"""Novo: long agent runs that resume after a cursor and end only with a terminal chunk.
+
+The rest of this package is imported on first use, so that readers of other services do not pay for its classes.
+"""
 
 from functools import partial
 from typing import TYPE_CHECKING
 
 import attrs
+from yarl import URL
 
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.dialects.base import Dialect, resume_with_last_event_id
+from ssepipe.operators.dialects.base import Details, Dialect, resume_with_last_event_id
 from ssepipe.operators.dialects.endings import Ending
-from ssepipe.operators.dialects.novo.chunks import CHUNKS, Terminal, WorkerTerminal
-from ssepipe.operators.dialects.novo.fold import RunFold
-from ssepipe.operators.dialects.novo.payloads import RunError, Verdict
 from ssepipe.operators.request import Request, join_path
-from ssepipe.operators.status import Outcome, Status
+from ssepipe.operators.timeline import Timeline
 
 if TYPE_CHECKING:
     from ssepipe.operators.position import Position
 
-_STATUSES = {"completed": Status.COMPLETED, "failed": Status.FAILED, "cancelled": Status.CANCELLED}
+
+class _Novo(Dialect):
+    """Its `chunks` are the user's own classes, which take the place of the bundled ones."""
+
+    def chunk_class(self, chunk_type: str) -> type[Chunk] | None:
+        from ssepipe.operators.dialects.novo.chunks import BY_TYPE
+
+        return super().chunk_class(chunk_type) or BY_TYPE.get(chunk_type)
 
 
-class _Ending(Ending):
-    def __init__(self, terminal: type[Terminal | WorkerTerminal]) -> None:
-        self._terminal = terminal
+def _ending(*, worker: bool = False) -> Ending:
+    from ssepipe.operators.dialects.novo.ending import RunEnding
 
-    def see(self, chunk: Chunk) -> None:
-        if isinstance(chunk, self._terminal):
-            self.outcome, self.settled, self.over = _outcome(chunk.data), True, True
+    return RunEnding(worker=worker)
 
 
-def _outcome(terminal: Verdict) -> Outcome:
-    error = typed(terminal.error, RunError) or RunError()
-    reasons = [terminal.terminal_reason, error.message, error.reference and f"reference {error.reference}"]
-    return Outcome(
-        _STATUSES.get(terminal.status, Status.INCOMPLETE),
-        ": ".join([f"the run ended as {terminal.status}", *map(str, filter(None, reasons))]),
-        typed(error.code, str) or typed(terminal.terminal_reason, str),
-    )
+def _details(timeline: Timeline, *, worker: bool = False) -> Details:
+    from ssepipe.operators.dialects.novo.fold import RunFold
+
+    return RunFold(timeline, worker=worker)
 
 
-def _resume(opening: Request, position: "Position") -> Request | None:
+def run_url(base_url: str | URL, run_id: str) -> URL:
+    return join_path(base_url, "v1", "runs", run_id, "stream")
+
+
+def resume_run(opening: Request, position: "Position", base_url: str | URL | None = None) -> Request | None:
+    """Without `base_url`, the API is taken to be where the opening request went."""
     if not opening.repeatable:  # the user's own request started the run, and must not start another
         if not position.ids.run_id:
             return None
-        root = opening.url.with_path(opening.url.raw_path.partition("/v1/")[0], encoded=True)
-        opening = opening.get(join_path(root, "v1", "runs", position.ids.run_id, "stream"))
+        base_url = base_url or opening.url.with_path(opening.url.raw_path.rpartition("/v1/")[0], encoded=True)
+        opening = opening.get(run_url(base_url, position.ids.run_id))
     return resume_with_last_event_id(opening, position)
 
 
-NOVO = Dialect(
+def for_workers(dialect: Dialect) -> Dialect:
+    """The dialect of a worker's stream, given that of its run."""
+    return attrs.evolve(
+        dialect,
+        name="novo-worker",
+        resume=resume_with_last_event_id,
+        ending=partial(_ending, worker=True),
+        details=partial(_details, worker=True),
+        prefix="data-novo-worker-",
+    )
+
+
+NOVO: Dialect = _Novo(
     name="novo",
-    resume=_resume,
-    ending=partial(_Ending, Terminal),
+    resume=resume_run,
+    ending=_ending,
     durable=True,
     id_headers={
         "run_id": "novo-run-id",
@@ -61,15 +78,8 @@ NOVO = Dialect(
         "protocol_version": "novo-stream-schema",
         "request_id": "x-request-id",
     },
-    chunks=CHUNKS,
     prefix="data-novo-",
-    details=RunFold,
+    details=_details,
     retires_ids=True,
 )
-NOVO_WORKER = attrs.evolve(
-    NOVO,
-    name="novo-worker",
-    ending=partial(_Ending, WorkerTerminal),
-    details=partial(RunFold, worker=True),
-    prefix="data-novo-worker-",
-)
+NOVO_WORKER = for_workers(NOVO)

@@ -1,0 +1,31 @@
+"""What ends a run or a worker: its own terminal chunk, and nothing else."""
+
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.chunks.base import typed
+from ssepipe.operators.dialects.endings import Ending
+from ssepipe.operators.dialects.novo.chunks import Terminal, WorkerTerminal
+from ssepipe.operators.dialects.novo.payloads import RunError, Verdict
+from ssepipe.operators.status import Outcome, Status
+
+_STATUSES = {"completed": Status.COMPLETED, "failed": Status.FAILED, "cancelled": Status.CANCELLED}
+
+
+class RunEnding(Ending):
+    def __init__(self, *, worker: bool) -> None:
+        self._terminal: type[Terminal | WorkerTerminal] = WorkerTerminal if worker else Terminal
+        self._subject = "worker" if worker else "run"
+
+    def see(self, chunk: Chunk) -> None:
+        if isinstance(chunk, self._terminal):
+            self.outcome, self.settled, self.over = self._outcome(chunk.data), True, True
+
+    def _outcome(self, verdict: Verdict) -> Outcome:
+        error = typed(verdict.error, RunError) or RunError()
+        reason, reference = typed(verdict.terminal_reason, str), typed(error.reference, str)
+        # The reference goes ahead of the message, which may be long enough to be cut.
+        facts = [reason, reference and f"reference {reference}", typed(error.message, str)]
+        return Outcome(
+            _STATUSES.get(verdict.status, Status.INCOMPLETE),
+            ": ".join([f"the {self._subject} ended as {verdict.status}", *filter(None, facts)]),
+            typed(error.code, str) or (reason and str(reason)),
+        )

@@ -38,5 +38,8 @@ from .operators.result import Result as Result
 from .operators.retry import Retry as Retry
 from .operators.status import Outcome as Outcome
 from .operators.status import Status as Status
+from .operators.tables.frames import to_arrow as to_arrow
+from .operators.tables.frames import to_pandas as to_pandas
+from .operators.tables.frames import to_polars as to_polars
 from .pipe import Pipe as Pipe
 from .stream import Stream as Stream

@@ -1,0 +1,33 @@
+"""Streams as tidy tables: one schema, and rows that are the same in every destination."""
+
+from ssepipe.operators.tables.chunk_rows import chunk_rows, log_entries
+from ssepipe.operators.tables.result_rows import result_rows
+from ssepipe.operators.tables.schema import (
+    CHUNKS,
+    FORMAT_VERSION,
+    RESULT_TABLES,
+    RESULTS,
+    TABLES,
+    Column,
+    Row,
+    Table,
+    table_named,
+)
+from ssepipe.operators.tables.values import Type, storable
+
+__all__ = [
+    "CHUNKS",
+    "FORMAT_VERSION",
+    "RESULTS",
+    "RESULT_TABLES",
+    "TABLES",
+    "Column",
+    "Row",
+    "Table",
+    "Type",
+    "chunk_rows",
+    "log_entries",
+    "result_rows",
+    "storable",
+    "table_named",
+]

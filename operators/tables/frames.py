@@ -1,0 +1,76 @@
+"""One table of one or many results, in memory."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ssepipe.operators.errors import UsageError
+from ssepipe.operators.extras import needs_extra
+from ssepipe.operators.result import Result
+from ssepipe.operators.tables.chunk_rows import chunk_rows
+from ssepipe.operators.tables.result_rows import result_rows
+from ssepipe.operators.tables.schema import CHUNKS, RESULTS, Row, Table, table_named
+from ssepipe.operators.tables.values import Type, cell, storable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+
+def to_arrow(results: Result | Iterable[Result], table: str = "results") -> "pa.Table":
+    """In `results`, each label is also a column of its own, with `label_` in front if its name is taken."""
+    from ssepipe.operators.tables.arrow import arrow_table
+
+    declared = table_named(table)
+    results = [results] if isinstance(results, Result) else list(results)
+    frame = arrow_table(declared, [row for result in results for row in _rows(declared, result)])
+    return _with_labels(frame, results) if declared is RESULTS else frame
+
+
+def to_pandas(results: Result | Iterable[Result], table: str = "results") -> "pd.DataFrame":
+    """Like `to_arrow`. Integers and booleans get pandas' nullable dtypes, so a gap changes no dtype."""
+    with needs_extra("pandas"):
+        import pandas as pd
+        import pyarrow as pa
+
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    return to_arrow(results, table).to_pandas(types_mapper=nullable.get)
+
+
+def to_polars(results: Result | Iterable[Result], table: str = "results") -> "pl.DataFrame":
+    """Like `to_arrow`."""
+    with needs_extra("polars"):
+        import polars as pl
+
+    return pl.DataFrame(to_arrow(results, table))
+
+
+def _rows(table: Table, result: Result) -> list[Row]:
+    if table is not CHUNKS:
+        return result_rows(table, result)
+    if result.log is None:
+        raise UsageError("the table 'chunks' needs the stream's log: pass keep_chunks=True")
+    return chunk_rows(result.stream_id, result.log)
+
+
+def _with_labels(frame: "pa.Table", results: list[Result]) -> "pa.Table":
+    labels = dict.fromkeys(label for result in results for label in result.info.labels)
+    # Without case, since SQL engines that read the frame ignore it.
+    taken = {*RESULTS.names, *(str(label).lower() for label in labels)}
+    for label in labels:
+        name = storable(str(label))
+        if name.lower() in RESULTS.names:
+            while name.lower() in taken:
+                name = f"label_{name}"
+            taken.add(name.lower())
+        frame = frame.append_column(name, _label_column([result.info.labels.get(label) for result in results]))
+    return frame
+
+
+def _label_column(values: list[Any]) -> "pa.Array":
+    import pyarrow as pa
+
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError):  # no one type holds them all
+        return pa.array([cell(Type.TEXT if isinstance(value, str) else Type.JSON, value) for value in values])

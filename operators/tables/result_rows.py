@@ -1,0 +1,125 @@
+"""A `Result` to the rows of every table but `chunks`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ssepipe.operators.citations.sources import Source
+from ssepipe.operators.result import Result
+from ssepipe.operators.tables.schema import CITATIONS, RESULTS, SOURCES, TOOL_CALLS, TURNS, Row, Table
+from ssepipe.operators.tables.values import cell
+from ssepipe.operators.timeline import Span
+
+_Records = Iterator[dict[str, Any]]  # values by column name; a column that is left out is null
+
+
+def result_rows(table: Table, result: Result) -> list[Row]:
+    """The rows that one of `RESULT_TABLES` has for this result."""
+    records = ({"stream_id": result.stream_id, **record} for record in _RECORDS[table](result))
+    return [tuple(cell(column.type, record.get(column.name)) for column in table.columns) for record in records]
+
+
+def _results(result: Result) -> _Records:
+    info, documents = result.info, result.documents
+    only_documents = documents and not result.citations and not result.text.strip()
+    yield {
+        **_fields(result, "status", "error", "finish_reason", "ended_at"),
+        **_fields(result, "thread_id", "message_id", "request_id", "run_id", "agent_id"),
+        **_fields(result, "invented_count", "unresolved_ids", "suggestions", "problems"),
+        **_fields(info, "question", "error_code", "dialect", "parent_id", "started_at", "reconnects"),
+        **({} if info.parent_id else _usage(result.usage)),
+        "text": "\n\n".join(document.content for document in documents) if only_documents else result.text,
+        "duration_seconds": _duration(info.started_at, result.ended_at),
+        "citation_count": len(result.citations),
+        "documents": [_fields(document, "kind", "title", "content") for document in documents],
+        "labels": dict(info.labels),
+    }
+
+
+def _citations(result: Result) -> _Records:
+    places = {source.source_id: index for index, source in enumerate(result.sources)}
+    for index, citation in enumerate(result.citations):
+        for place in dict.fromkeys(places[source.source_id] for source in citation.sources):
+            yield {
+                "citation_index": index,
+                "source_index": place,
+                **_fields(citation, "start", "end", "claim"),
+                **_fields(result.sources[place], "source_id", "title", "doi", "url"),
+            }
+
+
+def _sources(result: Result) -> _Records:
+    counts = Counter(n for citation in result.citations for n in {source.source_id for source in citation.sources})
+    records = [_numbered_source(source, counts[source.source_id]) for source in result.sources]
+    for part in result.message.parts:
+        if part["type"].startswith("source-"):
+            kind = part["type"].removeprefix("source-")
+            records.append(
+                {"kind": kind, "title": part.get("title"), "url": part.get("url"), "citation_count": 0, "raw": part}
+            )
+    for index, record in enumerate(records):
+        yield {"source_index": index, **record}
+
+
+def _numbered_source(source: Source, citation_count: int) -> dict[str, Any]:
+    year = source.year
+    return {
+        **_fields(source, "source_id", "kind", "title", "first_author", "journal", "doi", "url"),
+        **_fields(source, "is_guideline", "evidence_strength", "raw"),
+        "year": int(year) if isinstance(year, str) and len(year) == 4 and year.isdecimal() else year,
+        "citation_count": citation_count,
+    }
+
+
+def _tool_calls(result: Result) -> _Records:
+    spans: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in result.timeline:
+        if span.kind == "tool":
+            spans[span.key].append(span)
+    # An id can be used again, as after a withdrawal, and it is the last calls that stand.
+    for call_id, count in Counter(call.id for call in result.tool_calls).items():
+        del spans[call_id][:-count]
+    for index, call in enumerate(result.tool_calls):
+        record = {"call_index": index, "tool_call_id": call.id, "failed": call.error is not None}
+        record |= _fields(call, "name", "state", "input", "output", "approved")
+        if call.error:
+            record |= {"error": call.error.message, "error_code": call.error.code}
+        if spans[call.id]:
+            span = spans[call.id].pop(0)
+            record |= {"started_at": span.start, "ended_at": span.end}
+        yield record
+
+
+def _turns(result: Result) -> _Records:
+    for index, turn in enumerate(result.turns):
+        yield {
+            "turn_index": index,
+            **_fields(turn, "status", "charge_id", "degraded"),
+            **_usage(turn.usage),
+            "model": turn.model_label,
+            "finish_reason": turn.model_finish_reason,
+            "output_ms": turn.perf and turn.perf.real_stream_ms,
+            "tokens_per_second": turn.perf and turn.perf.decode_tps,
+            "timings": turn.perf and turn.perf.raw,
+        }
+
+
+def _usage(usage: object) -> dict[str, Any]:
+    return _fields(usage, "cost_cents", "input_tokens", "output_tokens", "cache_read_tokens") if usage else {}
+
+
+def _duration(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None else round(max(end - start, 0.0), 3)
+
+
+def _fields(value: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in names}
+
+
+_RECORDS: dict[Table, Callable[[Result], _Records]] = {
+    RESULTS: _results,
+    CITATIONS: _citations,
+    SOURCES: _sources,
+    TOOL_CALLS: _tool_calls,
+    TURNS: _turns,
+}

@@ -1,7 +1,7 @@
 """A capture as a stream, or as bytes."""
 
 import asyncio
-from functools import partial
+from functools import cache, partial
 
 import attrs
 import reactivex
@@ -45,12 +45,19 @@ def replay(
     """
     chosen = dialects.named(dialect)
     try:
-        file = CaptureFile(path)
-        found = survey(file, limits)
-        chosen = chosen or dialects.named(found.info.dialect)
+        return checked_replay(path, chosen, keep_chunks=keep_chunks, limits=limits)
     except StreamError as error:  # raised where all others are: from the stream
         failed = Recipe(source=reactivex.throw(error), dialect=dialects.AI_SDK, info=StreamInfo())
         return Replay(failed, keep_chunks=keep_chunks)
+
+
+def checked_replay(
+    path: Origin, dialect: Dialect | None, *, keep_chunks: bool = False, limits: Limits = LIMITS
+) -> Replay:
+    """Like `replay`, but a file that is no capture is refused at once, before any sink is opened."""
+    file = CaptureFile(path)
+    found = survey(file, limits)
+    chosen = dialect or dialects.named(found.info.dialect)
     assert chosen
     source = produced_by(partial(_produce, file, found.head, found.recorded_at, limits))
     info = attrs.evolve(found.info, dialect=chosen.name)
@@ -59,9 +66,10 @@ def replay(
 
 def from_file(path: Origin, *, limits: Limits = LIMITS) -> Pipe[bytes]:
     """The bytes of a capture's frames, read no faster than they are consumed."""
+    opened = cache(partial(CaptureFile, path))  # once, since a pipe cannot be read again
 
     async def produce(emit: Emit[bytes], flow: Flow) -> None:
-        file = CaptureFile(path)
+        file = opened()
         await _produce(file, read_head(next(file.reads(), b"")), None, limits, emit, flow)
 
     return produced_by(produce)

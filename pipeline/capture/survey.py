@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import re
+from codecs import BOM_UTF8
 from collections import deque
 
 import attrs
@@ -33,7 +34,7 @@ def _checked_head(file: CaptureFile) -> Head:
     opening = b"".join(itertools.islice(file.reads(), _SAMPLE))
     head = read_head(opening)
     body = opening[head.size :]
-    if not head.headers and not body.strip():
+    if head.size <= len(BOM_UTF8) and not body.strip():
         raise UsageError(f"the capture {file.name} is empty")
     if head.accepted and (reason := why_no_stream(body)):
         raise UsageError(f"the capture {file.name} {reason}")

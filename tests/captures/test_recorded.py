@@ -1,0 +1,78 @@
+"""The recorder's own captures, after they have been handled."""
+
+import contextlib
+import io
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ssepipe
+from ssepipe.testing import Cut, DifferentReplay, Server
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    """Two answers in one file, and the last one's result. That one was cut, and its replay differed."""
+    path = tmp_path_factory.mktemp("recorded") / "answers.sse"
+    with Server(faults=[None, Cut(), DifferentReplay()]) as server:
+        vera = ssepipe.Vera(server.api_key, server.url)
+        results = [ssepipe.wait(vera.ask(question).into(path)) for question in ("First?", "Second?")]
+    return path.read_bytes(), results[-1]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+def test_the_last_stream_is_replayed(recording, replayed, ending):
+    content, live = recording
+    result = replayed(b"\xef\xbb\xbf" + content.replace(b"\n", ending).rstrip())
+    assert (result, result.info.ids) == (live, live.info.ids)
+
+
+def test_a_cut_in_the_closing_comment_loses_nothing(recording, replayed):
+    content, live = recording
+    assert replayed(content[:-10]) == live
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'connection {"accepted":true', b'connection {"accepted":"yes"'),
+        (b'connection {"accepted"', b'connection {"acc\n'),
+        (b"ssepipe connection", b"ssepipe conection"),
+        (b'"info":{', b'"info":{{'),
+        (b'"message":null', b'"message":{"id":"m"}'),
+    ],
+)
+def test_a_damaged_comment_is_named(recording, replayed, old, new):
+    assert old in recording[0]
+    result = replayed(recording[0].replace(old, new))
+    assert result.status == "failed"
+    assert "recorder's comments" in result.error
+
+
+def test_a_newer_format_is_named(recording, replayed):
+    with pytest.raises(ssepipe.UsageError, match="newer ssepipe"):
+        replayed(re.sub(rb'"format":\d+', b'"format":999', recording[0]))
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["parts", "type", "a"]), inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.data(), JSON)
+def test_no_damage_raises_anything_but_a_stream_error(recording, data, value):
+    content = recording[0]
+    mark = data.draw(st.sampled_from(list(re.finditer(rb"(?m)^: ssepipe \w+ (.*)", content))[-4:]))
+    facts = json.loads(mark[1])
+    target = data.draw(st.sampled_from([facts, *(inner for inner in facts.values() if isinstance(inner, dict))]))
+    target[data.draw(st.sampled_from(sorted(target)))] = value
+    damaged = content[: mark.start(1)] + json.dumps(facts).encode() + content[mark.end(1) :]
+    with contextlib.suppress(ssepipe.UsageError):
+        result = ssepipe.wait(ssepipe.replay(io.BytesIO(damaged)).result(check=False))
+        assert "the pipeline raised" not in (result.error or "")

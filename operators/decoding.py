@@ -21,8 +21,6 @@ class _Decoder(Stage[Frame, Chunk]):
         self._guessing = dialect is None
         self._depth = limits.json_depth
         self._builders: dict[str, Callable[[Any], Chunk]] = {}
-        self._frames_before = 0
-        self._frames: list[Frame] = []
 
     def start(self, flow: Flow) -> Flow:
         if self._dialect:
@@ -30,8 +28,6 @@ class _Decoder(Stage[Frame, Chunk]):
         return flow
 
     def feed(self, frames: list[Frame], out: list[Chunk]) -> None:
-        self._frames_before += len(self._frames)
-        self._frames = frames
         parse, builders = json_text.parse_strictly, self._builders
         shallow_size = 2 * self._depth  # each level takes two brackets
         for frame in frames:
@@ -49,10 +45,9 @@ class _Decoder(Stage[Frame, Chunk]):
             except MISFIT:
                 chunk = self._build_with_care(frame, fields, out)
             chunk.payload = payload
-            if frame.id:
-                chunk.cursor = parse_cursor(frame.id)
-                if chunk.cursor is None and self._dialect and self._dialect.resumes == "cursor":
-                    raise ProtocolError(f"{self._name(frame)} has an id that is not an integer")
+            chunk.cursor = frame.cursor
+            if frame.cursor is None and frame.raw_id and self._dialect and self._dialect.resumes == "cursor":
+                raise ProtocolError(f"{_name(frame)} has an id that is not an integer")
             out.append(chunk)
 
     def _is_not_a_chunk(self, frame: Frame, out: list[Chunk]) -> bool:
@@ -67,7 +62,7 @@ class _Decoder(Stage[Frame, Chunk]):
         except RecursionError:
             raise self._too_deep(frame) from None
         except ValueError:
-            raise ProtocolError(f"{self._name(frame)} is not valid JSON") from None
+            raise ProtocolError(f"{_name(frame)} is not valid JSON") from None
         self.announce(HalfCharacter(), out)
         return fields
 
@@ -75,7 +70,7 @@ class _Decoder(Stage[Frame, Chunk]):
         """For the first chunk of each type, and for those that do not fit their class."""
         kind = fields.get("type") if isinstance(fields, dict) else None
         if not isinstance(kind, str):
-            raise ProtocolError(f"{self._name(frame)} is not a JSON object with a string 'type'")
+            raise ProtocolError(f"{_name(frame)} is not a JSON object with a string 'type'")
         cls = self._dialect_for(frame, kind, out).chunk_class(kind)
         cls = cls or (Data if kind.startswith("data-") else Unknown)
         if len(self._builders) < 1000:  # a service can invent types without end
@@ -83,25 +78,20 @@ class _Decoder(Stage[Frame, Chunk]):
         try:
             return build(cls, fields)
         except DecisiveMisfit as field:
-            raise ProtocolError(f"{self._name(frame)}, a {kind}, has a missing or mistyped '{field}'") from None
+            raise ProtocolError(f"{_name(frame)}, a {kind}, has a missing or mistyped '{field}'") from None
 
     def _dialect_for(self, frame: Frame, kind: str, out: list[Chunk]) -> Dialect:
         if self._dialect is None or (self._guessing and dialects.owning(kind) not in (None, self._dialect)):
-            self._dialect = dialects.guess(kind, numbered=parse_cursor(frame.id or "") is not None)
+            self._dialect = dialects.guess(kind, numbered=frame.cursor is not None)
             self.announce(Speaking(self._dialect, guessed=True), out)
         return self._dialect
 
     def _too_deep(self, frame: Frame) -> LimitExceeded:
-        return LimitExceeded(f"{self._name(frame)} is nested deeper than {self._depth} levels (json_depth)")
-
-    def _name(self, frame: Frame) -> str:
-        number = self._frames_before + next(n for n, other in enumerate(self._frames, 1) if other is frame)
-        return f"frame {number}" + (f" (id {frame.id[:40]})" if frame.id else "")
+        return LimitExceeded(f"{_name(frame)} is nested deeper than {self._depth} levels (json_depth)")
 
 
-def parse_cursor(event_id: str) -> int | None:
-    # int() alone would also take "1_0" and " 1", and refuses more digits than this.
-    return int(event_id) if event_id.isdecimal() and len(event_id) <= 4300 else None
+def _name(frame: Frame) -> str:
+    return f"frame {frame.number}" + (f" (id {frame.id[:40]})" if frame.id else "")
 
 
 def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> Operator[Frame, Chunk]:

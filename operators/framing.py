@@ -10,18 +10,40 @@ from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.notices import FramingEnded
 from ssepipe.operators.stage import Operator, Stage, lift
 
+_MOST_DIGITS = 4300  # Python refuses to convert more
+
 
 class Frame(msgspec.Struct, gc=False):
     """One event. A Struct because one is made per token, and its constructor is in C."""
 
-    payload: bytes  # `data` before it is decoded: JSON parsers are faster on bytes
-    id: str | None = None  # this frame's own
+    # Kept as bytes until someone asks: JSON parsers are faster on bytes, and most ids are never read.
+    payload: bytes
+    cursor: int | None = None  # its own id, if that is an integer
     event: str = "message"
-    last_event_id: str = ""
+    raw_id: bytes | None = None
+    raw_last_event_id: bytes = b""
+    number: int = 0  # counts the frames of a connection from 1
 
     @property
     def data(self) -> str:
-        return self.payload.decode("utf-8", "replace")
+        return _text(self.payload)
+
+    @property
+    def id(self) -> str | None:
+        """This frame's own id."""
+        return None if self.raw_id is None else _text(self.raw_id)
+
+    @property
+    def last_event_id(self) -> str:
+        """The latest id so far, as a browser reports it."""
+        return _text(self.raw_last_event_id)
+
+    def __repr__(self) -> str:
+        return f"Frame(event={self.event!r}, data={self.data!r}, id={self.id!r})"
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8", "replace")
 
 
 class _Framer(Stage[bytes, Frame]):
@@ -29,9 +51,10 @@ class _Framer(Stage[bytes, Frame]):
         self._limit = limits.frame_size
         self._blocks = Blocks()
         self._retry: float | None = None
+        self._count = 0
 
     def start(self, flow: Flow) -> Flow:
-        self._last_event_id = flow.last_event_id
+        self._last_event_id = flow.last_event_id.encode()
         return flow
 
     def feed(self, reads: list[bytes], out: list[Frame]) -> None:
@@ -48,7 +71,7 @@ class _Framer(Stage[bytes, Frame]):
     def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
         if not isinstance(error, LimitExceeded):
             self._parse(self._blocks.held(), out)  # yields no frame, but `retry:` counts at once
-        self.announce(FramingEnded(self._last_event_id, self._retry), out)
+        self.announce(FramingEnded(_text(self._last_event_id), self._retry), out)
         return error
 
     def _check_size(self, size: int) -> None:
@@ -58,36 +81,38 @@ class _Framer(Stage[bytes, Frame]):
     def _parse(self, text: bytes, out: list[Frame]) -> None:
         lines = text.split(b"\n")
         lines.pop()  # whatever follows the last line's end
-        data: bytes | None = None
         more_data: list[bytes] = []
-        own_id: str | None = None
-        event, last_event_id = "message", self._last_event_id
+        data = own_id = cursor = None
+        event, last_event_id, count = "message", self._last_event_id, self._count
         for line in lines:
-            if not line:
-                if own_id is not None:
-                    last_event_id = own_id
-                if data is not None:
-                    if more_data:
-                        data, more_data = b"\n".join([data, *more_data]), []
-                    out.append(Frame(data, own_id, event, last_event_id))
-                data = own_id = None
-                event = "message"
+            if line:
+                name, _, value = line.partition(b":")
+                value = value.removeprefix(b" ")
+                if name == b"data":
+                    if data is None:
+                        data = value
+                    else:
+                        more_data.append(value)
+                elif name == b"id":
+                    if value.isdigit() and len(value) <= _MOST_DIGITS:
+                        own_id, cursor = value, int(value)
+                    elif 0 not in value:
+                        own_id, cursor = value, None
+                elif name == b"event":
+                    event = value.decode("utf-8", "replace") or "message"
+                elif name == b"retry" and value.isdigit():
+                    self._retry = float(value) / 1000
                 continue
-            name, _, value = line.partition(b":")
-            value = value.removeprefix(b" ")
-            if name == b"data":
-                if data is None:
-                    data = value
-                else:
-                    more_data.append(value)
-            elif name == b"id":
-                if 0 not in value:
-                    own_id = value.decode("utf-8", "replace")
-            elif name == b"event":
-                event = value.decode("utf-8", "replace") or "message"
-            elif name == b"retry" and value.isdigit():
-                self._retry = float(value) / 1000
-        self._last_event_id = last_event_id
+            if own_id is not None:
+                last_event_id = own_id
+            if data is not None:
+                if more_data:
+                    data, more_data = b"\n".join([data, *more_data]), []
+                count += 1
+                out.append(Frame(data, cursor, event, own_id, last_event_id, count))
+            data = own_id = cursor = None
+            event = "message"
+        self._last_event_id, self._count = last_event_id, count
 
 
 def frame(*, limits: Limits = LIMITS) -> Operator[bytes, Frame]:

@@ -26,7 +26,7 @@ def dump(value: object) -> bytes:
 def whole_characters(text: str) -> str:
     """Join surrogate pairs, and replace halves that have no partner with U+FFFD."""
     try:
-        text.encode("utf-16-le")
+        text.encode()
     except UnicodeEncodeError:
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from ssepipe.operators.errors import StreamError
+from ssepipe.operators.gate import Gate
 
 if TYPE_CHECKING:
     from ssepipe.operators.dialects.base import Dialect
@@ -51,6 +52,13 @@ class Speaking:
 
 
 @attrs.frozen
+class GatedBy:
+    """The gate of a stream that others consume too: while it is shut, silence is not the service's."""
+
+    gate: Gate
+
+
+@attrs.frozen
 class Done:
     """The `[DONE]` sentinel."""
 
@@ -67,4 +75,4 @@ class ReceivedAt:
     time: float | None
 
 
-Notice = Requesting | Responded | Reconnecting | FramingEnded | Speaking | Done | HalfCharacter | ReceivedAt
+Notice = Requesting | Responded | Reconnecting | FramingEnded | Speaking | GatedBy | Done | HalfCharacter | ReceivedAt

@@ -2,15 +2,16 @@
 
 from array import array
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 from ssepipe.operators import dialects
 from ssepipe.operators.chunks import Chunk, DataChunk, Restarted, Start, TextDelta
-from ssepipe.operators.decoding import parse_cursor
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import Incomplete
 from ssepipe.operators.framing import Frame
 from ssepipe.operators.info import Ids
+from ssepipe.operators.joining import JoinedPayload
 from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.notices import Done, FramingEnded, Notice, Responded, Speaking
 
@@ -32,8 +33,9 @@ class Position:
         self.accepted = False  # whether the service is known to have taken the opening request
         self.progress = 0  # grows whenever the furthest position so far is passed
         self.unnamed = 0  # plain frames without an id: news, but no position
+        self.result_only: Callable[[], bool] = lambda: False  # whether nobody will see single chunks
         self._window = limits.dedupe_window
-        self._seen_ids: OrderedDict[str, None] = OrderedDict()
+        self._seen_ids: OrderedDict[bytes, None] = OrderedDict()
         self._sse_id = ""
         self._headers: Any = {}
         self._message_id: str | None = None
@@ -55,6 +57,10 @@ class Position:
         if self.dialect.resumes == "id":
             return self._sse_id
         return "" if self.cursor is None else str(self.cursor)
+
+    @property
+    def takes_joined_deltas(self) -> bool:
+        return self._replayed is None and self.dialect.resumes != "count" and self.result_only()
 
     def hear(self, notice: Notice, out: list[Any]) -> None:
         match notice:
@@ -88,16 +94,16 @@ class Position:
 
     def _admit_frames(self, frames: list[Frame], out: list[Frame]) -> None:
         for frame in frames:
-            if not frame.id:
+            if not frame.raw_id:
                 self.unnamed += 1
-            elif self._is_new(frame.id):
+            elif self._is_new(frame.raw_id, frame.cursor):
                 self.progress += 1
             else:
                 continue
             out.append(frame)
 
-    def _is_new(self, event_id: str) -> bool:
-        if (cursor := parse_cursor(event_id)) is not None:
+    def _is_new(self, event_id: bytes, cursor: int | None) -> bool:
+        if cursor is not None:
             if self.cursor is not None and cursor <= self.cursor:
                 return False
             self.cursor = cursor
@@ -154,15 +160,26 @@ class Position:
             if self.ending.over:
                 break
         self._writing = writing
-        self.count += len(out) - first
         if self.dialect.resumes == "start":
-            self._digests.extend([hash(chunk.payload or chunk.to_json()) for chunk in out[first:]])
+            self._remember(out[first:])
+        else:
+            self.count += len(out) - first
         if furthest >= 0:
             self.cursor = furthest
         reached = furthest + 1 if by_cursor else self.count
         if reached > self._furthest:
             self._furthest = reached
             self.progress += 1
+
+    def _remember(self, chunks: list[Chunk]) -> None:
+        payloads: list[bytes] = []
+        for chunk in chunks:
+            if type(payload := chunk.payload or chunk.to_json()) is JoinedPayload:
+                payloads += payload.originals
+            else:
+                payloads.append(payload)
+        self._digests.fromlist(list(map(hash, payloads)))
+        self.count = len(self._digests)
 
     def _check_same_answer(self, start: Start) -> None:
         if self._message_id and start.message_id and start.message_id != self._message_id:

@@ -1,11 +1,16 @@
 """When things happened, as this client saw them."""
 
+from typing import Any
+
 import attrs
 
 from ssepipe.operators import chunks as c
 
-_TOOL_BEGINS = (c.ToolInputStart, c.ToolInputAvailable)
-_TOOL_ENDS = (c.ToolOutputAvailable, c.ToolOutputError, c.ToolOutputDenied, c.ToolInputError)
+_EFFECTS: dict[type, str] = {
+    **dict.fromkeys([c.StartStep, c.FinishStep], "step"),
+    **dict.fromkeys([c.ToolInputStart, c.ToolInputAvailable], "call"),
+    **dict.fromkeys([c.ToolOutputAvailable, c.ToolOutputError, c.ToolOutputDenied, c.ToolInputError], "outcome"),
+}
 
 
 @attrs.frozen
@@ -23,18 +28,19 @@ class Timeline:
         self.spans: list[Span] = []
         self._open: dict[tuple[str, str], int] = {}
 
-    def see(self, chunk: c.Chunk) -> None:
-        if isinstance(chunk, c.StartStep | c.FinishStep):
-            self.finish("step")
-            if isinstance(chunk, c.StartStep):
-                self.begin("step")
-        elif isinstance(chunk, _TOOL_BEGINS):
-            self.begin("tool", chunk.tool_call_id, chunk.tool_name)
-        elif isinstance(chunk, _TOOL_ENDS) and not getattr(chunk, "preliminary", False):
-            self.finish("tool", chunk.tool_call_id)
-        elif isinstance(chunk, c.Withdrawal):
-            for kind, key in chunk.superseded():
-                self.finish(kind, key)
+    def see(self, chunk: Any) -> None:
+        match _EFFECTS.get(type(chunk)):
+            case "step":
+                self.finish("step")
+                if type(chunk) is c.StartStep:
+                    self.begin("step")
+            case "call":
+                self.begin("tool", chunk.tool_call_id, chunk.tool_name)
+            case "outcome" if not getattr(chunk, "preliminary", False):
+                self.finish("tool", chunk.tool_call_id)
+            case None if isinstance(chunk, c.Withdrawal):
+                for kind, key in chunk.superseded():
+                    self.finish(kind, key)
 
     def begin(self, kind: str, key: str = "", label: str = "") -> None:
         """Open a span, unless it is open already."""

@@ -12,6 +12,7 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.dedupe import dedupe_from
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.joining import join_deltas
 from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.position import Position
 from ssepipe.operators.result import Result
@@ -65,11 +66,17 @@ class Recipe:
         """The service's chunks, each once. `earlier` is what a store holds of an earlier run."""
         if self.dialect is None:
             return self.source
-        to_chunks = (see_bytes, frame(limits=self.limits), decode(self.dialect, limits=self.limits))
+        limits = self.limits
+        to_chunks = (
+            see_bytes,
+            frame(limits=limits),
+            join_deltas(limits.json_depth),
+            decode(self.dialect, limits=limits),
+        )
         chunks: Observable[Chunk] = self.source.pipe(*to_chunks)
         if self.retry:
             retry = attrs.evolve(self.retry, ask_again=True) if earlier and self.again else self.retry
-            chunks = chunks.pipe(reconnect_on_eof(retry=retry, limits=self.limits, sent_before=bool(earlier)))
+            chunks = chunks.pipe(reconnect_on_eof(retry=retry, limits=limits, sent_before=bool(earlier)))
         if earlier:
             info, stored_bytes = earlier
             final = info.status in (Status.FAILED, Status.CANCELLED) and not (self.dialect.durable or self.again)

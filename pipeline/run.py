@@ -29,12 +29,7 @@ _payload = attrgetter("payload")
 
 class Run:
     def __init__(
-        self,
-        recipe: Recipe,
-        deliver: Callable[[list[Chunk]], None],
-        notify: Callable[[Notice], None],
-        *,
-        keep_log: bool,
+        self, recipe: Recipe, deliver: Callable[[list[Chunk]], None], notify: Callable[[Notice], None]
     ) -> None:
         self.gate = Gate()
         self.assembler = Assembler(recipe.dialect, recipe.info)
@@ -46,7 +41,7 @@ class Run:
         self._stop_reason: StreamError | None = None
         self._error: Exception | None = None
         self._sink_error: SinkError | None = None
-        self._log: list[Entry] | None = [] if keep_log else None
+        self._log: list[Entry] | None = None
         self._history_read = False
         self._requests_in_doubt = 0  # those that the service may have taken
 
@@ -56,6 +51,10 @@ class Run:
         )
         self.deliveries.append(delivery)
         self._wanting[delivery.wants].append(delivery)
+
+    def keep_log(self) -> None:
+        if not self.begun and self._log is None:
+            self._log = []
 
     def stop(self, reason: StreamError | None = None) -> None:
         self._stop_reason = self._stop_reason or reason or Incomplete("the stream was closed before its end")
@@ -113,6 +112,7 @@ class Run:
     async def _read(self, earlier: tuple[StreamInfo, Observable[bytes]] | None) -> None:
         recipe, info = self._recipe, self.assembler.info
         position = recipe.position(info)
+        position.result_only = lambda: self.gate.patient and not self.deliveries and self._log is None
         see_bytes: Any = lift(lambda: Tap(self._see_bytes)) if self._wanting["wire"] else lambda source: source
         log_tap: Tap[Chunk] = Tap(self._see_log)
         log = recipe.log(position, earlier, see_bytes).pipe(lift(lambda: log_tap))

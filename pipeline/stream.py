@@ -15,9 +15,10 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.errors import MissedChunks, SinkError, StreamError, UsageError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.operators.notices import Notice, Responded, Speaking
+from ssepipe.operators.notices import GatedBy, Notice, Responded, Speaking
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Receiver
+from ssepipe.operators.tables import CHUNKS, table_named
 from ssepipe.pipe import Pipe
 from ssepipe.recipe import Recipe
 from ssepipe.run import Run
@@ -30,7 +31,9 @@ class Stream(Pipe[Chunk]):
     def __init__(self, recipe: Recipe, *, keep_chunks: bool = False) -> None:
         super().__init__(self._connect)
         self._dialect = recipe.dialect
-        self._run = Run(recipe, self._deliver, self._notify, keep_log=keep_chunks)
+        self._run = Run(recipe, self._deliver, self._notify)
+        if keep_chunks:
+            self._run.keep_log()
         self._kept: list[Chunk] | None = [] if keep_chunks else None
         self._delivered = False
         self._subscribers: dict[Receiver[Chunk], Flow] = {}
@@ -58,6 +61,10 @@ class Stream(Pipe[Chunk]):
         """The service's ids, as soon as the response's headers have arrived."""
         return self.info.ids
 
+    @property
+    def has_consumers(self) -> bool:
+        return bool(self._subscribers or self._waiters)
+
     def snapshot(self) -> Result:
         """The answer so far, without what was withdrawn. It may be ahead of the chunk that you are handling."""
         return self._outcome[0] if self._outcome else self._run.assembler.snapshot()
@@ -84,6 +91,21 @@ class Stream(Pipe[Chunk]):
         callers = (threading.current_thread(), asyncio.current_task() if running_loop() else self)
         return self._finish(targets, check, callers)
 
+    async def to_pandas(self, table: str = "results", *, check: bool = True) -> Any:
+        """Wait for the `Result`, and return one of its tables."""
+        return (await self._result_with(table, check)).to_pandas(table)
+
+    async def to_polars(self, table: str = "results", *, check: bool = True) -> Any:
+        return (await self._result_with(table, check)).to_polars(table)
+
+    async def to_arrow(self, table: str = "results", *, check: bool = True) -> Any:
+        return (await self._result_with(table, check)).to_arrow(table)
+
+    async def _result_with(self, table: str, check: bool) -> Result:
+        if table_named(table) is CHUNKS:  # this also refuses a misspelt name before the question is sent
+            self._run.keep_log()
+        return await self.result(check=check)
+
     async def connected(self) -> Ids:
         """Send the request and wait for its headers. Chunks then wait for the next consumer."""
         accepted = asyncio.Event()
@@ -109,7 +131,7 @@ class Stream(Pipe[Chunk]):
         await asyncio.wait([self._task])
 
     def _hold_after_headers(self, notice: Notice) -> None:
-        if isinstance(notice, Responded) and not self._subscribers and not self._waiters:
+        if isinstance(notice, Responded) and not self.has_consumers:
             self._run.gate.hold(self)
 
     async def _finish(self, targets: tuple[Target, ...], check: bool, callers: tuple[object, ...]) -> Result:
@@ -153,6 +175,7 @@ class Stream(Pipe[Chunk]):
         if self._delivered and self._kept is None:
             receiver.on_error(self._missed("chunks have gone by: consume earlier, or pass keep_chunks=True"))
             return Disposable()
+        flow.notify(GatedBy(self._run.gate))
         if self._dialect:
             flow.notify(Speaking(self._dialect))
         if self._kept:
@@ -192,7 +215,7 @@ class Stream(Pipe[Chunk]):
 
     def _stop_if_unwanted(self) -> bool:
         self._set_patience()
-        if unwanted := not self._subscribers and not self._waiters:
+        if unwanted := not self.has_consumers:
             self._run.stop()
         return unwanted
 

@@ -5,7 +5,6 @@ text is held back only while it can still become a tag.
 """
 
 import re
-from functools import lru_cache
 from string import ascii_letters, digits
 from typing import Any, NamedTuple
 
@@ -58,13 +57,24 @@ _NAME = re.compile(r"[\w-]+")
 _ATTRIBUTE = re.compile(r"""([\w:-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([\w.,-]+))""")
 
 
-@lru_cache(maxsize=1024)
+# Tags repeat, closing ones above all, and one that was seen before need not be read letter by letter.
+_seen: dict[str, Tag] = {}
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 128
+
+
 def _parse(tag: str) -> Tag:
+    if tag in _seen:
+        return _seen[tag]
     name = _NAME.search(tag)
     assert name
     found = _ATTRIBUTE.findall(tag, name.end())
     attributes = {key.lower(): double or single or bare for key, double, single, bare in found}
-    return Tag(name[0].lower(), attributes, tag[1] == "/", tag[-2] == "/")
+    parsed = Tag(name[0].lower(), attributes, tag[1] == "/", tag[-2] == "/")
+    if len(_seen) >= _MOST_REMEMBERED:
+        _seen.clear()
+    if len(tag) <= _LONGEST_REMEMBERED:
+        _seen[tag] = parsed
+    return parsed
 
 
 class Scanner:
@@ -80,9 +90,16 @@ class Scanner:
             if not self.held and start == at:
                 start = text.find("<", at)
                 if start < 0:
-                    return [*found, text[at:]] if at < len(text) else found
+                    if at < len(text):
+                        found.append(text[at:])
+                    return found
                 if start > at:
                     found.append(text[at:start])
+                at = text.find(">", start, start + min(_LONGEST_REMEMBERED, self._limit)) + 1
+                if tag := _seen.get(text[start:at]):
+                    found.append(tag)
+                    start = at
+                    continue
                 at, self._state = start + 1, _OPENED
             state, end = self._state, len(text)
             while state and at < end:

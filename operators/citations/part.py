@@ -79,7 +79,7 @@ class MarkedPart:
         text = ""
         marks: list[Chunk] = []
         for token in tokens:
-            if isinstance(token, Tag):
+            if not isinstance(token, str):
                 if token.name != "br":
                     self._apply(token, marks)
                     continue

@@ -29,9 +29,16 @@ BUNDLED = {dialect.name: dialect for dialect in (AI_SDK, NUMBERED, VERA, NOVO_WO
 def named(dialect: Dialect | str | None) -> Dialect | None:
     if not isinstance(dialect, str):
         return dialect
-    if dialect not in BUNDLED:
-        raise UsageError(f"there is no dialect {dialect!r}: choose from {', '.join(sorted(BUNDLED))}")
-    return BUNDLED[dialect]
+    if dialect in BUNDLED:
+        return BUNDLED[dialect]
+    from importlib.metadata import entry_points  # slow to import, and rarely needed
+
+    installed = entry_points(group="ssepipe.dialects")
+    if dialect not in installed.names:
+        names = ", ".join(sorted({*BUNDLED, *installed.names}))
+        raise UsageError(f"there is no dialect {dialect!r}: choose from {names}, or pass your own as dialect=")
+    found: Dialect = installed[dialect].load()
+    return found
 
 
 def owning(chunk_type: str) -> Dialect | None:

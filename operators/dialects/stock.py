@@ -19,7 +19,8 @@ def _resume(opening: Request, position: "Position") -> Request | None:
     body = typed(opening.json, dict) or {}
     chat_id = position.ids.thread_id or typed(body.get("id"), str)
     # Until a later turn is known to have been taken, the chat's latest stream may be the turn before.
-    if not chat_id or (len(body.get("messages", ())) > 1 and not position.accepted):
+    later_turn = len(body.get("messages", ())) > 1 or body.get("trigger") == "regenerate-message"
+    if not chat_id or (later_turn and not position.accepted):
         return None
     return opening.get(join_path(opening.url, chat_id, "stream"))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 REST = 0.25  # seconds
-_READ_SIZE = 2**16
+_READ_SIZE = 2**15  # few enough chunks at a time that they die before the garbage collector looks
 _SMALL_READ = 2**13  # a socket that brings more than this is not trickling, and must not be slowed
 _BUSY_STREAMS = 16
 _BUSY_READS = 50  # small reads in one period of rest

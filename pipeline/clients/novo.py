@@ -1,23 +1,100 @@
 """The client for Novo's long agent runs."""
 
-from typing import Unpack
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Unpack
 
-from ssepipe.clients.base import AskOptions, Client, ClientOptions, setting
-from ssepipe.operators.dialects import NOVO
+import attrs
+import reactivex
+from reactivex import Observable
+from yarl import URL
+
+from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint, setting
+from ssepipe.clients.novo_tree import Tree
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.dialects import NOVO, Dialect
+from ssepipe.operators.dialects.novo import ending, fold  # noqa: F401 (loaded now, so that the first run does not wait)
+from ssepipe.operators.dialects.novo.dialect import for_workers, resume_run, run_url
+from ssepipe.operators.errors import ProtocolError, UsageError
 from ssepipe.operators.info import Ids, StreamInfo
 from ssepipe.operators.request import Request, join_path
+from ssepipe.operators.stage import Operator
 from ssepipe.stream import Stream
 
 
 class Novo(Client):
+    dialect: Dialect = NOVO  # of runs; that of workers follows from it
+
     def __init__(
         self, api_key: str | None = None, base_url: str | None = None, **options: Unpack[ClientOptions]
     ) -> None:
         super().__init__(**options)
         self.headers["Authorization"] = "Bearer " + setting(api_key, "api_key", "NOVO_API_KEY")
-        self._runs = join_path(setting(base_url, "base_url", "NOVO_BASE_URL"), "v1", "runs")
+        self.base_url = join_path(setting(base_url, "base_url", "NOVO_BASE_URL"))
 
     def run(self, run_id: str, *, after: int | None = None, **options: Unpack[AskOptions]) -> Stream:
         """Attach to a run, from its beginning or after a cursor."""
-        info = StreamInfo(stream_id=run_id, after=after, ids=Ids(run_id=run_id))
-        return self.open(Request("GET", join_path(self._runs, run_id, "stream")), NOVO, info, **options)
+        return self._attach(self.dialect, run_id, None, after, options)
+
+    def worker(
+        self, run_id: str, worker_ref: str, *, after: int | None = None, **options: Unpack[AskOptions]
+    ) -> Stream:
+        """Attach to one worker. `run_id` is the root run's, also for a worker's worker."""
+        return self._attach(self.dialect, run_id, worker_ref, after, options)
+
+    def tree(self, run_id: str, *, labels: Mapping[str, Any] | None = None, keep_chunks: bool = False) -> Tree:
+        """A run and its workers, as they appear. The options apply to every stream."""
+        options = AskOptions(labels=labels or {}, keep_chunks=keep_chunks)
+        run_url(self.base_url, run_id)  # refuses a bad id now
+        return Tree(partial(self._branch, run_id, options))
+
+    def post(self, path: str, json: Any, **options: Unpack[AskOptions]) -> Stream:
+        """The stream that answers a POST to `path`, under the base URL, such as one that starts a run."""
+        given = URL(path)
+        if given.absolute:
+            raise UsageError("post() takes a path under the base URL: use open() for a request to another address")
+        url = join_path(self.base_url, *given.parts[given.path.startswith("/") :]).extend_query(given.query)
+        info = StreamInfo(fingerprint=fingerprint([path, json]))
+        return self.open(Request("POST", url, json=json), info=info, **options)
+
+    def open(
+        self,
+        request: Request,
+        dialect: Dialect | None = None,
+        info: StreamInfo | None = None,
+        *,
+        source: Observable[bytes] | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Stream:
+        """The stream that a request of your own opens. Unless it is a GET, a cut is resumed at the run's stream."""
+        dialect = dialect or self.dialect
+        if dialect.resume is resume_run and not request.repeatable:
+            dialect = attrs.evolve(dialect, resume=partial(resume_run, base_url=self.base_url))
+        return super().open(request, dialect, info, source=source, **options)
+
+    def worker_url(self, run_id: str, worker_ref: str) -> URL | str:
+        """Novo does not document this path. Override the method if yours differs."""
+        return join_path(self.base_url, "v1", "runs", run_id, "workers", worker_ref, "stream")
+
+    def _attach(
+        self, dialect: Dialect, run_id: str, worker_ref: str | None, after: int | None, options: AskOptions
+    ) -> Stream:
+        if after is not None and (type(after) is not int or after < 0):
+            raise UsageError("after= takes a cursor, which is an integer from 0 up")
+        url = run_url(self.base_url, run_id) if worker_ref is None else self.worker_url(run_id, worker_ref)
+        dialect = dialect if worker_ref is None else for_workers(dialect)
+        return self.open(Request("GET", url), dialect, _info(run_id, worker_ref, after), **options)
+
+    def _branch(self, run_id: str, options: AskOptions, worker_ref: str | None, look: Operator[Chunk, Chunk]) -> Stream:
+        dialect = attrs.evolve(self.dialect, operators=lambda *given: (look, *self.dialect.operators(*given)))
+        try:
+            return self._attach(dialect, run_id, worker_ref, None, options)
+        except UsageError as error:  # the service chose the ref, and one bad worker must not end the others
+            failing = reactivex.throw(ProtocolError(f"the worker cannot be opened: {error.cause}"))
+            request, info = Request("GET", self.base_url), _info(run_id, worker_ref, None)
+            return self.open(request, for_workers(dialect), info, source=failing, **options)
+
+
+def _info(run_id: str, worker_ref: str | None, after: int | None) -> StreamInfo:
+    info = StreamInfo(stream_id=run_id, after=after, ids=Ids(run_id=run_id))
+    return info if worker_ref is None else attrs.evolve(info, stream_id=f"{run_id}/{worker_ref}", parent_id=run_id)

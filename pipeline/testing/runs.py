@@ -11,6 +11,7 @@ from ssepipe.testing.reply import DONE, KEEPALIVE, Reply, frame
 from ssepipe.testing.request import Request
 from ssepipe.testing.sample_runs import sample_run
 from ssepipe.testing.transcript import Transcript
+from ssepipe.testing.troubled_run import TROUBLED_ID, troubled_run
 
 _SAMPLE_ID = re.compile(r"run_sample(_[A-Za-z0-9_-]+)?")
 _AGENT_ID = "agent_sample"
@@ -38,6 +39,8 @@ class Runs:
     def find(self, run_id: str) -> Transcript | None:
         if run_id not in self._runs and _SAMPLE_ID.fullmatch(run_id):
             self.add(run_id, *sample_run(self._seed, run_id))
+        elif run_id not in self._runs and run_id == TROUBLED_ID:
+            self.add(run_id, *troubled_run())
         return self._runs.get(run_id)
 
     def stream(self, request: Request, run_id: str, worker_ref: str | None = None) -> Reply | Refuse:

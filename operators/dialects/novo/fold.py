@@ -28,7 +28,7 @@ class RunFold(Details):
     def __init__(self, timeline: Timeline, *, worker: bool = False) -> None:
         super().__init__(timeline)
         self.state = RunState()
-        self._worker = worker
+        self.worker = worker
         self._steps = 0
         self._places: dict[tuple[str, object], int] = {}  # by collection and key
         self._open: dict[str, p.PauseOpened] = {}
@@ -36,10 +36,12 @@ class RunFold(Details):
         self._pause_of_call: dict[tuple[str | None, str | None], str] = {}
 
     def see(self, chunk: Chunk) -> None:
-        if isinstance(chunk, TextDelta):
-            self._change(progress=None)
+        kind = type(chunk)
+        if kind is TextDelta:
+            if self.state.progress:
+                self._change(progress=None)
             self._go_on()
-        elif isinstance(chunk, StartStep):
+        elif kind is StartStep:
             self._steps += 1
             self._go_on()
         elif isinstance(chunk, DataChunk) and (sound := well_typed(chunk)):
@@ -90,7 +92,7 @@ class RunFold(Details):
                 self._change(progress=None, paused=bool(self._open) or chunk.data.status is StepStatus.PAUSED)
             case n.Receipt():
                 self._change(usage=chunk.data)
-            case n.Terminal() | n.WorkerTerminal() if isinstance(chunk, n.WorkerTerminal) == self._worker:
+            case n.Terminal() | n.WorkerTerminal() if isinstance(chunk, n.WorkerTerminal) == self.worker:
                 self._end(chunk.data)
             case n.ToolResultOverflow() | n.Compaction() | n.ToolServerUnavailable() | n.HttpConnectionUnavailable():
                 self._put("incidents", None, chunk)
@@ -98,17 +100,17 @@ class RunFold(Details):
     def _begin(self, chunk: n.RunMeta | n.WorkerMeta) -> None:
         meta = chunk.data
         if self.state.meta is None:  # a later one only refreshes the facts
-            self._worker = self._worker or isinstance(chunk, n.WorkerMeta)
+            self.worker = self.worker or isinstance(chunk, n.WorkerMeta)
             if meta.progress_enabled and not (meta.status and meta.status.final):
                 self._change(progress=_thinking())
-        elif isinstance(chunk, n.WorkerMeta) != self._worker:
+        elif isinstance(chunk, n.WorkerMeta) != self.worker:
             return
         paused = bool(self._open) or meta.status in _WAITING
         self._change(meta=meta, status=meta.status, terminal_reason=meta.terminal_reason, paused=paused)
 
     def _progress(self, line: p.ProgressLine) -> None:
         own_ref = self.state.meta.worker_ref if self.state.meta else None
-        if line.worker_ref is None or (self._worker and own_ref in (None, line.worker_ref)):
+        if line.worker_ref is None or (self.worker and own_ref in (None, line.worker_ref)):
             self._change(progress=line)
         else:
             self._change(worker_progress=self._collection("worker_progress").set(line.worker_ref, line))
@@ -158,6 +160,8 @@ class RunFold(Details):
     def _go_on(self) -> None:
         """The run is under way, so its open pauses decide its status."""
         status = self.state.status
+        if status is RunStatus.RUNNING and not (self._open or self.state.paused):
+            return
         if not (status and status.final):  # else this is the replay of a run that is over
             waiting = RunStatus.WAITING_FOR_APPROVAL if self._open_approvals else RunStatus.WAITING_FOR_INPUT
             status = waiting if self._open else RunStatus.RUNNING

@@ -1,0 +1,82 @@
+"""Operators that show a run while it streams."""
+
+from ssepipe.operators import chunks as c
+from ssepipe.operators.dialects.novo.fold import RunFold
+from ssepipe.operators.dialects.novo.state import RunState
+from ssepipe.operators.message.values import ToolCall, ToolError
+from ssepipe.operators.notices import Notice, Speaking
+from ssepipe.operators.stage import Operator, Stage, lift
+from ssepipe.operators.timeline import Timeline
+
+_TOOL_STATES = {
+    c.ToolOutputAvailable.type: "output-available",
+    c.ToolOutputError.type: "output-error",
+    c.ToolOutputDenied.type: "output-denied",
+}
+
+
+class Tracker:
+    """A run's state, for a stage that passes on the chunks and notices that it gets."""
+
+    def __init__(self) -> None:
+        self._fold = RunFold(Timeline())
+
+    @property
+    def state(self) -> RunState:
+        return self._fold.state
+
+    def see(self, chunk: c.Chunk) -> None:
+        self._fold.see(chunk)
+
+    def hear(self, notice: Notice) -> None:
+        # Attached after its first chunk, only the dialect tells a worker's stream from a run's.
+        if isinstance(notice, Speaking) and isinstance(fold := notice.dialect.details(Timeline()), RunFold):
+            self._fold.worker |= fold.worker
+
+
+class _States(Stage[c.Chunk, RunState]):
+    def __init__(self) -> None:
+        self._run = Tracker()
+
+    def feed(self, chunks: list[c.Chunk], out: list[RunState]) -> None:
+        for chunk in chunks:
+            before = self._run.state
+            self._run.see(chunk)
+            if self._run.state is not before:
+                out.append(self._run.state)
+
+    def hear(self, notice: Notice, out: list[RunState]) -> None:
+        self._run.hear(notice)
+
+
+def run_states() -> Operator[c.Chunk, RunState]:
+    """Emit a `RunState` for each chunk that changes it. The last one equals `Result.run`."""
+    return lift(_States)
+
+
+class _FinishedCalls(Stage[c.Chunk, ToolCall]):
+    def __init__(self) -> None:
+        self._calls: dict[str, tuple[str, object] | None] = {}  # name and input; None once withdrawn
+
+    def feed(self, chunks: list[c.Chunk], out: list[ToolCall]) -> None:
+        for chunk in chunks:
+            match chunk:
+                case c.ToolInputStart() | c.ToolInputAvailable():
+                    self._calls[chunk.tool_call_id] = chunk.tool_name, getattr(chunk, "input", None)
+                case c.ToolInputError():
+                    error = ToolError(chunk.error_text)
+                    out.append(ToolCall(chunk.tool_call_id, chunk.tool_name, "output-error", chunk.input, error=error))
+                case c.ToolOutputAvailable(preliminary=True):
+                    pass
+                case c.ToolOutputAvailable() | c.ToolOutputError() | c.ToolOutputDenied():
+                    if call := self._calls.get(chunk.tool_call_id, ("", None)):
+                        (name, given), state = call, _TOOL_STATES[chunk.type]
+                        output = getattr(chunk, "output", None)
+                        out.append(ToolCall(chunk.tool_call_id, name, state, given, output, ToolError.of(chunk)))
+                case c.Withdrawal():
+                    self._calls.update((call_id, None) for kind, call_id in chunk.superseded() if kind == "tool")
+
+
+def finished_calls() -> Operator[c.Chunk, ToolCall]:
+    """Emit each tool call as its outcome arrives, joined to its name and input."""
+    return lift(_FinishedCalls)

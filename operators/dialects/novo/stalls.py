@@ -1,0 +1,86 @@
+"""Tells a run that is stuck from one that is working or waiting. Keepalives cannot: they come either way."""
+
+from datetime import timedelta
+from typing import Any
+
+import attrs
+from reactivex import Observable, abc
+from reactivex.disposable import CompositeDisposable, SerialDisposable
+
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.dialects.novo.live import Tracker
+from ssepipe.operators.errors import UsageError
+from ssepipe.operators.flow import Flow
+from ssepipe.operators.notices import GatedBy, Notice
+from ssepipe.operators.stage import Operator, Receiver, Stage, lift
+
+# The silence is timed in several legs. A consumer that blocks the event loop, however long, then uses up only one.
+_LEGS = 4
+
+
+@attrs.define
+class Stalled(Chunk):
+    """Not Novo's: the run has sent nothing but keepalives for `seconds`. It may yet go on."""
+
+    type = "ssepipe-stalled"
+    seconds: float
+
+
+class _StallWatch(Stage[Chunk, Chunk]):
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._run = Tracker()
+        self._timer = SerialDisposable()
+
+    def attach(self, source: Observable[Chunk], receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
+        self._gate = flow.gate
+        subscription = super().attach(source, receiver, flow)
+        self._restart()
+        return CompositeDisposable(subscription, self._timer)
+
+    def on_next(self, chunks: list[Chunk]) -> None:
+        super().on_next(chunks)
+        self._restart()  # only now, so that the subscriber's own time does not count
+
+    def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
+        for chunk in chunks:
+            self._run.see(chunk)
+        out += chunks
+
+    def hear(self, notice: Notice, out: list[Chunk]) -> None:
+        self._run.hear(notice)
+        if isinstance(notice, GatedBy):  # a shared stream also waits for its other consumers
+            self._gate = notice.gate
+            self._restart()
+
+    def end(self, error: Exception | None, out: list[Chunk]) -> Exception | None:
+        self._timer.dispose()
+        return error
+
+    def _restart(self) -> None:
+        self._time(_LEGS)
+
+    def _time(self, legs: int) -> None:
+        self._timer.disposable = CompositeDisposable()
+        if self._timer.is_disposed or self._run.state.paused or self._run.state.ended:
+            return
+        if not self._gate.is_open:  # nobody is reading, so silence proves nothing
+            self._gate.when_open(self._restart)
+        elif legs:
+            self._timer.disposable = self._flow.schedule_relative(self._seconds / _LEGS, self._on_timer, legs - 1)
+        else:
+            self._step(lambda signal, out: out.append(signal), Stalled(self._seconds))
+
+    def _on_timer(self, _: abc.SchedulerBase, legs: Any) -> None:
+        self._time(legs)
+
+
+def signal_stalls(after: float | timedelta) -> Operator[Chunk, Chunk]:
+    """Pass the chunks on, and add a `Stalled` whenever none has come for `after` seconds: one for each silence.
+
+    Heartbeats are chunks. Time does not count during a pause, or while a slow consumer holds the stream.
+    """
+    seconds = after.total_seconds() if isinstance(after, timedelta) else after
+    if not seconds > 0:
+        raise UsageError("the time after which a run counts as stalled must be positive")
+    return lift(lambda: _StallWatch(seconds))

@@ -1,0 +1,198 @@
+"""A run and all of its workers, as one observable of labelled streams.
+
+Streams are handed out unstarted, so nobody can miss a chunk, and each keeps its own backpressure. The tree learns of
+workers by looking on while a stream is read. One that nobody reads to its end, it reads on a connection of its own.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from functools import partial
+
+import attrs
+
+from ssepipe.blocking import iterate_blocking
+from ssepipe.inbox import iterate
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.dialects.novo.chunks import Task
+from ssepipe.operators.dialects.novo.misfits import well_typed
+from ssepipe.operators.dialects.novo.payloads import TaskCard
+from ssepipe.operators.errors import StreamError
+from ssepipe.operators.flow import Flow
+from ssepipe.operators.gate import Gate
+from ssepipe.operators.result import Result
+from ssepipe.operators.stage import Operator, Tap, lift
+from ssepipe.pipe import Pipe
+from ssepipe.sinks.targets import Target, sink_for
+from ssepipe.source import Emit, produced_by
+from ssepipe.stream import Stream
+
+_GRACE = 0.1  # seconds for a consumer to start a stream, before it counts as ignored
+
+# Opens a worker's stream or, given None, the run's. Its chunks go through the operator.
+Opener = Callable[[str | None, Operator[Chunk, Chunk]], Stream]
+
+
+@attrs.frozen(repr=False)
+class Branch:
+    """One stream of a tree, with what its first task card said. The root has no card."""
+
+    stream: Stream
+    worker_ref: str | None = None
+    label: str | None = None
+    role: str | None = None
+    parent: "Branch | None" = None
+
+    def __repr__(self) -> str:
+        return f"<Branch {self.stream.info.stream_id}>"
+
+    @property
+    def depth(self) -> int:
+        return self.parent.depth + 1 if self.parent else 0
+
+
+class _Walk:
+    """One subscription's way through the tree."""
+
+    def __init__(self, open_stream: Opener) -> None:
+        self._open_stream = open_stream
+        self._loop = asyncio.get_running_loop()
+        self._branches: dict[str | None, Branch] = {}
+        self._news: asyncio.Queue[Branch | None] = asyncio.Queue()  # None: a visit has ended
+
+    async def visit_all(self, visit: Callable[[Branch], Awaitable[object]], gate: Gate) -> list[asyncio.Future[object]]:
+        """Visit each branch as it appears, all at once, until every visit has ended. The root's comes first."""
+        self._add(Branch(self.open(None)))
+        visits: list[asyncio.Future[object]] = []
+        running = 0
+        try:
+            while running or not self._news.empty():
+                if (branch := await self._news.get()) is None:
+                    running -= 1
+                    continue
+                await gate.wait()
+                visits.append(asyncio.ensure_future(visit(branch)))
+                visits[-1].add_done_callback(lambda _: self._news.put_nowait(None))
+                running += 1
+        finally:
+            for unfinished in visits:
+                unfinished.cancel()
+            await asyncio.gather(*visits, return_exceptions=True)
+        return visits
+
+    def open(self, worker_ref: str | None) -> Stream:
+        return self._open_stream(worker_ref, lift(lambda: Tap(partial(self._look_for_cards, worker_ref))))
+
+    def call(self, callback: Callable[..., object], *arguments: object) -> None:
+        """Call on the walk's loop: a stream runs on its consumer's, and may outlive this one."""
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(callback, *arguments)
+
+    def _look_for_cards(self, parent_ref: str | None, chunks: list[Chunk]) -> None:
+        for chunk in chunks:
+            if isinstance(chunk, Task) and (task := well_typed(chunk)) and task.data.worker_ref:
+                self.call(self._on_card, parent_ref, task.data)
+
+    def _on_card(self, parent_ref: str | None, card: TaskCard) -> None:
+        if (ref := card.worker_ref) not in self._branches:
+            self._add(Branch(self.open(ref), ref, card.label, card.role, self._branches[parent_ref]))
+
+    def _add(self, branch: Branch) -> None:
+        self._branches[branch.worker_ref] = branch
+        self._news.put_nowait(branch)
+
+
+class Tree(Pipe[Branch]):
+    """The root first, then each worker once, as its card appears. It completes when no more can appear.
+
+    Read the streams that you want, now or later. Leaving the tree leaves those to their own consumers.
+    """
+
+    def __init__(self, open_stream: Opener) -> None:
+        self._open_stream = open_stream
+        super().__init__(self._branches(Gate()).connect)
+
+    def __aiter__(self) -> AsyncGenerator[Branch, None]:
+        return self._one_at_a_time()
+
+    def __iter__(self) -> Iterator[Branch]:
+        async def lists() -> AsyncGenerator[list[Branch], None]:
+            async with contextlib.aclosing(self._one_at_a_time()) as branches:
+                async for branch in branches:
+                    yield [branch]
+
+        return iterate_blocking(lists())
+
+    async def results(self, *, check: bool = True) -> list[Result]:
+        """Read every stream. The run's `Result` comes first, then the workers' in the order of their cards.
+
+        A worker that failed shows in its own `Result`. If the run did, its error is raised once the others
+        have ended, unless `check=False`.
+        """
+        return await self.into(check=check)
+
+    async def into(self, *targets: Target, check: bool = True) -> list[Result]:  # type: ignore[override]
+        """Like `results`, writing every stream to the sinks. A sink's failure is raised whatever `check` is."""
+        sinks = [sink_for(target) for target in targets]
+        results: dict[Stream, Result | None] = {}
+
+        async def write(branch: Branch) -> None:
+            results[branch.stream] = None  # keeps its place in the order
+            results[branch.stream] = await branch.stream.into(*sinks, check=check and branch.parent is None)
+
+        for visit in await _Walk(self._open_stream).visit_all(write, Gate()):
+            visit.result()
+        return [result for result in results.values() if result]
+
+    async def _one_at_a_time(self) -> AsyncGenerator[Branch, None]:
+        idle = Gate()  # shut while the loop's body runs: the streams that wait their turn are not being ignored
+        async with contextlib.aclosing(iterate(self._branches(idle))) as branches:
+            async for branch in branches:
+                idle.hold(self)
+                yield branch
+                idle.release(self)
+
+    def _branches(self, idle: Gate) -> Pipe[Branch]:
+        async def produce(emit: Emit[Branch], flow: Flow) -> None:
+            walk = _Walk(self._open_stream)
+
+            def hand_out(branch: Branch) -> Awaitable[None]:
+                stopped = _when_stopped(walk, branch.stream)
+                emit([branch])
+                return _see_through(walk, branch, stopped, idle)
+
+            for visit in await walk.visit_all(hand_out, flow.gate):
+                visit.result()
+
+        return produced_by(produce)
+
+
+def _when_stopped(walk: _Walk, stream: Stream) -> asyncio.Future[bool]:
+    """Whether the stream went as far as it could, rather than being left by its consumers."""
+    stopped: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+    stream.when_done(lambda result: walk.call(stopped.set_result, stream.has_consumers or _ended(result)))
+    return stopped
+
+
+async def _see_through(walk: _Walk, branch: Branch, stopped: asyncio.Future[bool], idle: Gate) -> None:
+    """Return once all of the branch's cards have been seen."""
+    while not stopped.done():
+        await idle.wait()
+        await asyncio.wait([stopped], timeout=_GRACE)
+        if branch.stream.has_consumers:
+            await asyncio.wait([stopped])
+        elif idle.is_open:
+            break
+    if stopped.done() and stopped.result():
+        return
+    await idle.wait()
+    try:
+        await walk.open(branch.worker_ref).result()
+    except StreamError as error:
+        # Nobody else has seen this error, and without it a run that could not be read would seem to have no workers.
+        if branch.parent is None and not _ended(error.partial):
+            raise
+
+
+def _ended(result: Result) -> bool:
+    return bool(result.run and result.run.ended)

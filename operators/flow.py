@@ -42,7 +42,7 @@ class Flow(PeriodicScheduler):
 
     def but(self, **changes: Any) -> "Flow":
         """A copy to hand further upstream."""
-        flow = Flow.__new__(Flow)
+        flow = object.__new__(Flow)
         flow.__dict__ = self.__dict__ | changes
         return flow
 

@@ -4,10 +4,11 @@ Neighbouring stages hand each other whole lists, one per network read. Everyone 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from reactivex import Observable, Observer, abc
-from reactivex.disposable import CompositeDisposable, SingleAssignmentDisposable
+from reactivex.disposable import CompositeDisposable
 
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.notices import Notice
@@ -30,7 +31,10 @@ class Batched(Observable[A]):
 
     def __init__(self, connect: Callable[[Receiver[A], Flow], abc.DisposableBase]) -> None:
         super().__init__()
-        self.connect = connect
+        self._connect = connect
+
+    def connect(self, receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
+        return self._connect(receiver, flow)
 
     def _subscribe_core(
         self, observer: abc.ObserverBase[A], scheduler: abc.SchedulerBase | None = None
@@ -63,7 +67,7 @@ def connect(source: Observable[A], receiver: Receiver[A], flow: Flow) -> abc.Dis
     )
 
 
-class Stage(Generic[A, B]):
+class Stage(abc.DisposableBase, Generic[A, B]):
     """One subscription's state machine. Override `feed`, and what else you need of the next three.
 
     Results are appended to `out` rather than returned, so that what came before a broken item is
@@ -95,9 +99,17 @@ class Stage(Generic[A, B]):
 
     def attach(self, source: Observable[A], receiver: Receiver[B], flow: Flow) -> abc.DisposableBase:
         self._receiver, self._flow, self._stopped = receiver, flow, False
-        self._upstream = SingleAssignmentDisposable()
-        self._upstream.disposable = connect(source, self, self.start(flow).but(notify=self._on_notice))
-        return self._upstream
+        self._upstream: abc.DisposableBase | None = None
+        self._upstream = connect(source, self, self.start(flow).but(notify=self._on_notice))
+        if self._stopped:  # already, by a source that emits while it is subscribed to
+            self.dispose()
+        return self
+
+    def dispose(self) -> None:
+        self._stopped = True
+        upstream, self._upstream = self._upstream, None
+        if upstream:
+            upstream.dispose()
 
     def on_next(self, items: list[A]) -> None:
         self._step(self.feed, items)
@@ -132,8 +144,7 @@ class Stage(Generic[A, B]):
     def _stop(self, error: Exception | None, out: list[B]) -> None:
         if self._stopped:
             return
-        self._stopped = True
-        self._upstream.dispose()
+        self.dispose()
         try:
             error = self.end(error, out)
         except Exception as raised:
@@ -151,7 +162,17 @@ class Stage(Generic[A, B]):
 
 def lift(make_stage: Callable[[], Stage[A, B]]) -> Operator[A, B]:
     """The Rx operator that runs a fresh stage for each subscription."""
-    return lambda source: Batched(lambda receiver, flow: make_stage().attach(source, receiver, flow))
+    return partial(_Lifted, make_stage)
+
+
+class _Lifted(Batched[B], Generic[A, B]):
+    # A class and not closures: with thousands of streams, the garbage collector feels every object.
+    def __init__(self, make_stage: Callable[[], Stage[A, B]], source: Observable[A]) -> None:
+        Observable.__init__(self)
+        self._make_stage, self._source = make_stage, source
+
+    def connect(self, receiver: Receiver[B], flow: Flow) -> abc.DisposableBase:
+        return self._make_stage().attach(self._source, receiver, flow)
 
 
 class Tap(Stage[A, A]):

@@ -23,7 +23,7 @@ class Pipe(Batched[T]):
 
     def pipe(self, *operators: Callable[[Any], Any]) -> Any:
         piped = super().pipe(*operators)
-        return Pipe.of(piped) if type(piped) in (Observable, Batched) else piped
+        return Pipe.of(piped) if type(piped) is Observable or _is_bare_stage(piped) else piped
 
     def __aiter__(self) -> AsyncGenerator[T, None]:
         return iterate(self)
@@ -39,3 +39,7 @@ class Pipe(Batched[T]):
 
         chunks: Any = self
         return Stream.of_chunks(chunks).into(*targets, check=check)
+
+
+def _is_bare_stage(piped: object) -> bool:
+    return isinstance(piped, Batched) and not isinstance(piped, Pipe)

@@ -67,13 +67,10 @@ class Recipe:
         if self.dialect is None:
             return self.source
         limits = self.limits
-        to_chunks = (
-            see_bytes,
-            frame(limits=limits),
-            join_deltas(limits.json_depth),
-            decode(self.dialect, limits=limits),
+        to_chunks: Operator[bytes, Chunk] = reactivex.compose(
+            see_bytes, frame(limits=limits), join_deltas(limits.json_depth), decode(self.dialect, limits=limits)
         )
-        chunks: Observable[Chunk] = self.source.pipe(*to_chunks)
+        chunks = to_chunks(self.source)
         if self.retry:
             retry = attrs.evolve(self.retry, ask_again=True) if earlier and self.again else self.retry
             chunks = chunks.pipe(reconnect_on_eof(retry=retry, limits=limits, sent_before=bool(earlier)))
@@ -82,7 +79,7 @@ class Recipe:
             final = info.status in (Status.FAILED, Status.CANCELLED) and not (self.dialect.durable or self.again)
             if final and (error := recorded_error(info.status, info.error, info.error_code)):
                 chunks = reactivex.throw(error)
-            chunks = followed_by(stored_bytes.pipe(*to_chunks), chunks)
+            chunks = followed_by(to_chunks(stored_bytes), chunks)
         return chunks.pipe(dedupe_from(lambda: position))
 
     def answer(self, log: Observable[Chunk], info: StreamInfo) -> Observable[Chunk]:

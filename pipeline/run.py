@@ -115,10 +115,9 @@ class Run:
         position.result_only = lambda: self.gate.patient and not self.deliveries and self._log is None
         see_bytes: Any = lift(lambda: Tap(self._see_bytes)) if self._wanting["wire"] else lambda source: source
         log_tap: Tap[Chunk] = Tap(self._see_log)
-        log = recipe.log(position, earlier, see_bytes).pipe(lift(lambda: log_tap))
         flow = Flow(AsyncIOScheduler(asyncio.get_running_loop()), self.gate)
         flow.notify = self._hear
-        connect(recipe.answer(log, info), self, flow)
+        connect(recipe.answer(lift(lambda: log_tap)(recipe.log(position, earlier, see_bytes)), info), self, flow)
         try:
             await self._stopping.wait()
         except asyncio.CancelledError:  # the loop is shutting down, and the sinks must still be closed

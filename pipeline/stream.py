@@ -29,7 +29,7 @@ class Stream(Pipe[Chunk]):
     """It starts with its first consumer, and closes its connection when the last one leaves."""
 
     def __init__(self, recipe: Recipe, *, keep_chunks: bool = False) -> None:
-        super().__init__(self._connect)
+        super().__init__(self._join)
         self._dialect = recipe.dialect
         self._run = Run(recipe, self._deliver, self._notify)
         if keep_chunks:
@@ -169,9 +169,9 @@ class Stream(Pipe[Chunk]):
         result = await self.result(check=False)
         return await Stream(Recipe.of_result(result, self._dialect)).into(*sinks, check=check)
 
-    def _connect(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
+    def _join(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
         if self._outcome is None and running_loop() is None:
-            return self._connect_from_thread(receiver, flow)
+            return self._join_from_thread(receiver, flow)
         if self._delivered and self._kept is None:
             receiver.on_error(self._missed("chunks have gone by: consume earlier, or pass keep_chunks=True"))
             return Disposable()
@@ -195,10 +195,10 @@ class Stream(Pipe[Chunk]):
 
         return Disposable(leave)
 
-    def _connect_from_thread(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
+    def _join_from_thread(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
         subscription = SingleAssignmentDisposable()
         loop = self._task.get_loop() if self._task else shared_loop()
-        loop.call_soon_threadsafe(lambda: subscription.set_disposable(self._connect(receiver, flow)))
+        loop.call_soon_threadsafe(lambda: subscription.set_disposable(self._join(receiver, flow)))
         return subscription
 
     def _leave(self, receiver: Receiver[Chunk]) -> None:

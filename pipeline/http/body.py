@@ -82,9 +82,7 @@ class Body(asyncio.BufferedProtocol):
     def _drain(self) -> None:
         content = self._content
         try:
-            # The public readers refuse to return buffered bytes once the connection has broken.
-            while not self._over.done() and content._buffer:
-                data = content._read_nowait(-1)
+            while not self._over.done() and (data := _take_buffered(content)):
                 self._size += len(data)
                 if self._size > self._limits.frame_size:
                     self._check_inflation()
@@ -116,7 +114,7 @@ class Body(asyncio.BufferedProtocol):
         elif self._transport:
             self._paused, self._heard_at = False, self._loop.time()
             self._transport.resume_reading()
-            if self._content._buffer:  # compressed bytes can leave more than one read behind
+            if self._content.total_bytes > self._size:  # compressed bytes can leave more than one read behind
                 self._loop.call_soon(self._drain)
 
     def _watch_silence(self) -> None:
@@ -142,3 +140,15 @@ class Body(asyncio.BufferedProtocol):
         self._transport = None
         if not self._over.done():
             self._over.set_result(error)
+
+
+def _take_buffered(content: aiohttp.StreamReader) -> bytes:
+    # Private parts, since the public readers refuse buffered bytes once the connection has broken.
+    pieces = getattr(content, "_buffer", None)  # an empty body has none
+    if not pieces:
+        return b""
+    if len(pieces) > 1:  # aiohttp restarts its parser for every piece that it hands out
+        joined = b"".join(pieces)
+        pieces.clear()
+        pieces.append(joined)
+    return content._read_nowait(-1)

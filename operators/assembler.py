@@ -11,7 +11,7 @@ from ssepipe.operators.citations.placing import text_with_marks
 from ssepipe.operators.citations.sources import Source, Sources
 from ssepipe.operators.citations.values import Mark
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import Cancelled, Failed, Incomplete, StreamError
+from ssepipe.operators.errors import BeginningMissing, Cancelled, Failed, Incomplete, StreamError
 from ssepipe.operators.info import Ids, StreamInfo
 from ssepipe.operators.log import Entry
 from ssepipe.operators.message.parts import GrowingText
@@ -151,7 +151,7 @@ class Assembler:
         if not outcome.status.whole:
             return _ERRORS[outcome.status](outcome.reason[:500], code=outcome.code)
         if self.info.after is not None:
-            return Incomplete(f"the stream was attached after cursor {self.info.after}, so its beginning is missing")
+            return BeginningMissing(f"the beginning is missing: the stream was attached after cursor {self.info.after}")
         return None
 
     def _whole_status(self) -> Status:

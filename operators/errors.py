@@ -73,6 +73,10 @@ class Dropped(Incomplete):
     silence = 0.0  # seconds without a byte before it was given up
 
 
+class BeginningMissing(Incomplete):
+    """The stream was attached after a cursor. Iterating it is no error, but its `Result` is not whole."""
+
+
 class Cancelled(StreamError):
     """The service cancelled the answer."""
 

@@ -12,7 +12,7 @@ from reactivex.disposable import Disposable, SingleAssignmentDisposable
 from ssepipe.blocking import running_loop, shared_loop
 from ssepipe.operators.assembler import attach
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.errors import MissedChunks, SinkError, StreamError, UsageError
+from ssepipe.operators.errors import BeginningMissing, MissedChunks, SinkError, StreamError, UsageError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.info import Ids, StreamInfo
 from ssepipe.operators.notices import GatedBy, Notice, Responded, Speaking
@@ -232,7 +232,7 @@ class Stream(Pipe[Chunk]):
 
     def _tell_end(self, receiver: Receiver[Chunk]) -> None:
         assert self._outcome
-        failure = self._outcome[1]
+        failure = None if isinstance(self._outcome[1], BeginningMissing) else self._outcome[1]
         # Rx raises an error back at us if the subscriber gave no `on_error`; `result()` still reports it.
         with contextlib.suppress(StreamError):
             receiver.on_error(failure) if failure else receiver.on_completed()

@@ -25,6 +25,7 @@ class Document:
     title: str | None
     content: str  # Markdown
     fields: dict[str, Any] = attrs.field(repr=False)
+    citations: list[Citation] = attrs.Factory(list)  # with offsets into `content`
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -111,3 +112,9 @@ class Result:
         from ssepipe.operators.tables.frames import to_arrow
 
         return to_arrow(self, table)
+
+    def to_markdown(self) -> str:
+        """The answer as GitHub-flavoured Markdown, with its citations as numbered footnotes."""
+        from ssepipe.operators.exports.markdown import to_markdown
+
+        return to_markdown(self)

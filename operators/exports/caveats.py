@@ -1,0 +1,42 @@
+"""What a reader must know before trusting an answer, in the words that every export uses."""
+
+from typing import NamedTuple
+
+from ssepipe.operators.exports.plain import counted, one_line
+from ssepipe.operators.result import Result
+from ssepipe.operators.status import Status
+
+_MEANINGS = {
+    Status.DECLINED: "The service declined to answer.",
+    Status.FAILED: "This answer failed, and any text is only what arrived before that.",
+    Status.CANCELLED: "This answer was cancelled, and any text is only what arrived before that.",
+    Status.INCOMPLETE: "Part of this answer is missing.",
+}
+
+
+class StatusWarning(NamedTuple):
+    label: str
+    explanation: str
+
+    def __str__(self) -> str:
+        return f"{self.label}. {self.explanation}"
+
+
+def status_warning(result: Result) -> StatusWarning | None:
+    """None for a completed answer."""
+    if result.status is Status.COMPLETED:
+        return None
+    cause = f" Cause: {one_line(result.error)}" if result.error else ""
+    return StatusWarning(result.status.upper(), _MEANINGS[result.status] + cause)
+
+
+def remarks(result: Result) -> list[str]:
+    """What the text alone does not show."""
+    found = []
+    if result.invented_count:
+        found.append(f"Left out: {counted(result.invented_count, 'citation')} of a source that does not exist.")
+    if result.unresolved_ids:
+        found.append(f"Left out: citations of {counted(len(result.unresolved_ids), 'source')} that did not arrive.")
+    if files := sum(part["type"] == "file" for part in result.message.parts):
+        found.append(f"Not shown: {counted(files, 'file')} in the message.")
+    return found

@@ -1,0 +1,46 @@
+"""A `Result` as GitHub-flavoured Markdown with numbered footnotes."""
+
+from ssepipe.operators.exports.body import (
+    answer_tokens,
+    document_facts,
+    document_title,
+    document_tokens,
+    source_numbers,
+)
+from ssepipe.operators.exports.caveats import remarks, status_warning
+from ssepipe.operators.exports.markdown_writer import MarkdownWriter, escaped, escaped_line
+from ssepipe.operators.exports.references import Reference, references
+from ssepipe.operators.result import Result
+
+
+def to_markdown(result: Result) -> str:
+    used = [reference for reference in references(result) if reference.used]
+    warning = status_warning(result)
+    # Renderers drop a footnote that nothing refers to.
+    unplaced = " ".join(f"[^{reference.number}]" for reference in used if reference.source_id is None)
+    sections = [
+        warning and f"> **{warning.label}.** {escaped(warning.explanation)}",
+        answer_markdown(result),
+        warning and result.text and not result.status.whole and f"**[{warning.label}: the text stops here.]**",
+        unplaced and f"Sources: {unplaced}",
+        *remarks(result),
+        "\n".join(f"[^{reference.number}]: {reference_markdown(reference)}" for reference in used),
+    ]
+    return "\n\n".join(section for section in sections if section) + "\n"
+
+
+def answer_markdown(result: Result, footnote: str = "[^{}]") -> str:
+    """The text and the documents alone. `footnote` is the Markdown for a citation's number."""
+    writer, numbers = MarkdownWriter(footnote), source_numbers(references(result))
+    sections = [writer.write(answer_tokens(result, numbers))]
+    for document in result.documents:
+        sections += [f"## {escaped(document_title(document))}", writer.write(document_tokens(document, numbers))]
+        sections += map(escaped_line, document_facts(document))
+    return "\n\n".join(filter(None, sections))
+
+
+def reference_markdown(reference: Reference) -> str:
+    """One line, without its number."""
+    facts = filter(None, [reference.title, *reference.details, reference.category, reference.evidence])
+    sentences = " ".join(fact if fact.endswith((".", "?", "!")) else f"{fact}." for fact in facts)
+    return escaped_line(sentences) + (reference.url and f" <{reference.url}>")

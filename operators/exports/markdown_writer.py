@@ -1,0 +1,141 @@
+"""Writes marked tokens as Markdown in which all text is escaped, so that no later renderer finds markup in it."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from markdown_it.token import Token
+from markdown_it.tree import SyntaxTreeNode
+
+from ssepipe.operators.exports.body import card_facts, passage_label
+from ssepipe.operators.exports.plain import one_line
+
+# Only what could be markup, so that "eGFR <30" and "[1]" stay readable. A text's edges may meet our own markup.
+_MARKUP = re.compile(
+    r"""[\\`*~$] | (?<![^\W_])_ | _(?![^\W_])
+    | <(?=[A-Za-z/!?]|[^\s<@]*@|$) | &(?=\#?\w+;)
+    | \[(?=\^|!|$) | (?<=\^)\[ | (?<=\])[(:\[{] | ^[(^{] | [!^]$
+    | :(?=//) | (?<=[wW]{3})\.""",
+    re.VERBOSE,
+)
+_LINE_START = re.compile(r"^(?:\d+(?=[.)](?:\s|$))|(?=[#>=|:]|[-+](?![\w.])))")
+_ENTITIES = {"<": "&lt;", "&": "&amp;"}  # some renderers know no backslash escape for these
+_ALIGNMENTS = {"text-align:left": ":--", "text-align:center": ":-:", "text-align:right": "--:"}
+
+
+def escaped(text: str) -> str:
+    """One line of text as inline Markdown."""
+    return _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), text)
+
+
+def escaped_line(text: str) -> str:
+    """The same, for the start of a line."""
+    return _LINE_START.sub(r"\g<0>\\", escaped(text.lstrip()))
+
+
+class MarkdownWriter:
+    def __init__(self, footnote: str = "[^{}]") -> None:
+        self._footnote = footnote
+
+    def write(self, tokens: list[Token]) -> str:
+        return self._blocks(SyntaxTreeNode([_without_children(token) for token in tokens]).children)
+
+    def _blocks(self, nodes: Sequence[SyntaxTreeNode], gap: str = "\n\n") -> str:
+        return gap.join(map(self._block, nodes))
+
+    def _block(self, node: SyntaxTreeNode) -> str:
+        match node.type:
+            case "paragraph":
+                return self._inline(node)
+            case "heading":
+                title = self._inline(node, line_break=" ")
+                return "#" * int(node.tag[1]) + " " + re.sub(r"(?<=\s)#(?=#*\s*$)", r"\\#", title)
+            case "blockquote":
+                return _indented(self._blocks(node.children), "> ", "> ")
+            case "bullet_list" | "ordered_list":
+                return self._list(node)
+            case "table":
+                return self._table(node)
+            case "hr":
+                return "___"
+        fence = _backticks(node.content, 3)
+        code = node.content.removesuffix("\n")
+        return f"{fence}{node.info}\n{code}\n{fence}"
+
+    def _list(self, node: SyntaxTreeNode) -> str:
+        blocks = [block for item in node.children for block in item.children]
+        gap = "\n" if all(block.hidden or block.type.endswith("_list") for block in blocks) else "\n\n"
+        items = []
+        for item in node.children:
+            marker = f"{item.info}{item.markup} "
+            items.append(_indented(self._blocks(item.children, gap), marker, " " * len(marker)))
+        return gap.join(items)
+
+    def _table(self, node: SyntaxTreeNode) -> str:
+        rows = [row.children for section in node.children for row in section.children]
+        lines = [[self._inline(cell, line_break=" ").replace("|", "\\|") for cell in row] for row in rows]
+        lines.insert(1, [_ALIGNMENTS.get(str(cell.attrs.get("style")), "---") for cell in rows[0]])
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+    def _inline(self, parent: SyntaxTreeNode, line_break: str = "\n") -> str:
+        written: list[str] = []
+        link: Token | None = None
+        starts_line = parent.type == "paragraph"
+        for token in parent.children[0].meta["children"]:
+            match token.type:
+                case "text" if link:
+                    written.append(re.sub(r"\\.|([\[\]])", lambda m: "\\" * bool(m[1]) + m[0], escaped(token.content)))
+                case "text":
+                    written.append(escaped_line(token.content) if starts_line else escaped(token.content))
+                case "code_inline":
+                    written.append(_code(token.content, after="".join(written[-1:])))
+                case "link_open":
+                    link = token
+                    written.append("[")
+                case "link_close" if link:
+                    written.append(f"]({_destination(link)})")
+                    link = None
+                case "softbreak" | "hardbreak":
+                    written.append("\\\n" if token.type == "hardbreak" and line_break == "\n" else line_break)
+                case "footnote":
+                    written.append(self._footnote.format(token.meta["value"]))
+                case "passage" | "card":
+                    written.append(_label(token))
+                case _:
+                    written.append(token.markup)
+            starts_line = written[-1].endswith("\n") or (starts_line and not written[-1])
+        return "".join(written).strip(" ")
+
+
+def _without_children(token: Token) -> Token:
+    """Inline tokens stay a flat list: emphasis can nest deeper than a tree can be built."""
+    return token.copy(children=None, meta={"children": token.children or []}) if token.type == "inline" else token
+
+
+def _label(mark: Token) -> str:
+    value = mark.meta["value"]
+    if mark.type == "passage":
+        return f" ⟨{escaped(passage_label(value))}⟩"
+    return f" ⟨{escaped('; '.join([f'Calculator: {one_line(value.title)}', *card_facts(value)]))}⟩ "
+
+
+def _destination(link: Token) -> str:
+    url = re.sub(r"[()&$]", r"\\\g<0>", str(link.attrs["href"]))
+    title = escaped(one_line(link.attrs.get("title"))).replace('"', "&quot;")
+    return f'{url} "{title}"' if title else url
+
+
+def _code(content: str, after: str) -> str:
+    ticks = _backticks(content, 1)
+    padding = " " if "`" in content or (content.strip() and content[0] == content[-1] == " ") else ""
+    return f"{' ' if after.endswith('`') else ''}{ticks}{padding}{content}{padding}{ticks}"
+
+
+def _backticks(content: str, least: int) -> str:
+    """A run that is longer than any in `content`."""
+    return "`" * max([least, *(len(list(run)) + 1 for character, run in groupby(content) if character == "`")])
+
+
+def _indented(text: str, first: str, rest: str) -> str:
+    head, *lines = text.split("\n")
+    return "\n".join([first + head, *(rest + line if line else rest.rstrip() for line in lines)])

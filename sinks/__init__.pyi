@@ -1,3 +1,7 @@
+from .csv import Csv as Csv
+from .kafka import Kafka as Kafka
+from .otel import OpenTelemetry as OpenTelemetry
+from .parquet import Parquet as Parquet
 from .protocol import Batch as Batch
 from .protocol import Busy as Busy
 from .protocol import Entry as Entry

@@ -15,8 +15,8 @@ from ssepipe.sinks.protocol import Sink
 Target = Sink | str | os.PathLike[str] | Callable[[Any], object]
 
 # Module and class for each suffix and scheme. Modules are imported on use, as most need an extra.
-_BY_SUFFIX = {".sse": "recorder.Recorder"}
-_BY_SCHEME: dict[str, str] = {}
+_BY_SUFFIX = {".sse": "recorder.Recorder", ".parquet": "parquet.Parquet", ".csv": "csv.Csv"}
+_BY_SCHEME: dict[str, str] = {"kafka": "kafka.Kafka"}
 
 _lock = threading.Lock()
 _in_use: WeakValueDictionary[str, Sink] = WeakValueDictionary()

@@ -12,6 +12,7 @@ from ssepipe.operators.tables.schema import (
     Row,
     Table,
     table_named,
+    tables_named,
 )
 from ssepipe.operators.tables.values import Type, storable
 
@@ -30,4 +31,5 @@ __all__ = [
     "result_rows",
     "storable",
     "table_named",
+    "tables_named",
 ]

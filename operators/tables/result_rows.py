@@ -71,23 +71,28 @@ def _numbered_source(source: Source, citation_count: int) -> dict[str, Any]:
     }
 
 
-def _tool_calls(result: Result) -> _Records:
+def tool_spans(result: Result) -> list[Span | None]:
+    """The span of each of the result's tool calls, if it has one."""
     spans: defaultdict[str, list[Span]] = defaultdict(list)
     for span in result.timeline:
         if span.kind == "tool":
             spans[span.key].append(span)
-    # An id can be used again, as after a withdrawal, and it is the last calls that stand.
-    for call_id, count in Counter(call.id for call in result.tool_calls).items():
-        del spans[call_id][:-count]
-    for index, call in enumerate(result.tool_calls):
-        record = {"call_index": index, "tool_call_id": call.id, "failed": call.error is not None}
-        record |= _fields(call, "name", "state", "input", "output", "approved")
-        if call.error:
-            record |= {"error": call.error.message, "error_code": call.error.code}
-        if spans[call.id]:
-            span = spans[call.id].pop(0)
-            record |= {"started_at": span.start, "ended_at": span.end}
-        yield record
+    # From the end: an id can be used again, as after a withdrawal, and it is the last calls that stand.
+    return [spans[call.id].pop() if spans[call.id] else None for call in reversed(result.tool_calls)][::-1]
+
+
+def _tool_calls(result: Result) -> _Records:
+    for index, (call, span) in enumerate(zip(result.tool_calls, tool_spans(result), strict=True)):
+        yield {
+            "call_index": index,
+            "tool_call_id": call.id,
+            **_fields(call, "name", "state", "input", "output", "approved"),
+            "failed": call.error is not None,
+            "error": call.error and call.error.message,
+            "error_code": call.error and call.error.code,
+            "started_at": span and span.start,
+            "ended_at": span and span.end,
+        }
 
 
 def _turns(result: Result) -> _Records:

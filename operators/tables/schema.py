@@ -1,5 +1,6 @@
 """The tables: the same in every destination."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -189,3 +190,12 @@ def table_named(name: str) -> Table:
         if table.name == name:
             return table
     raise UsageError(f"there is no table {name!r}: use one of {', '.join(table.name for table in TABLES)}")
+
+
+def tables_named(names: Iterable[str] | None) -> tuple[Table, ...]:
+    """None means all of them."""
+    if names is None:
+        return TABLES
+    if tables := tuple(dict.fromkeys(map(table_named, [names] if isinstance(names, str) else names))):
+        return tables
+    raise UsageError("name at least one table")

@@ -1,0 +1,166 @@
+"""The tables' rows as Kafka messages."""
+
+import logging
+import re
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.errors import SinkError, UsageError
+from ssepipe.operators.extras import needs_extra
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.result import Result
+from ssepipe.operators.tables import (
+    CHUNKS,
+    FORMAT_VERSION,
+    RESULT_TABLES,
+    RESULTS,
+    Row,
+    Table,
+    chunk_rows,
+    result_rows,
+    storable,
+    tables_named,
+)
+from ssepipe.sinks.protocol import Batch, Busy
+from ssepipe.sinks.shared import SharedSink
+
+with needs_extra("kafka"):
+    from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+_SETTINGS = {
+    "enable.idempotence": True,  # all replicas acknowledge, and retries keep the order
+    "partitioner": "murmur2_random",  # as Java's clients, so that topics keyed by stream can be joined
+    "compression.type": "lz4",
+    "message.max.bytes": 100_000_000,  # the topic's limit decides, and that applies after compression
+    "delivery.report.only.error": True,
+    "logger": logging.getLogger("ssepipe.kafka"),
+}
+
+
+class Kafka(SharedSink):
+    """Sends each row to `kafka://host:port/topic` at least once, as a JSON object keyed by its stream.
+
+    `config`, or the URL's query, adds to librdkafka's settings. `tables` chooses among the tables.
+    `timeout` is the seconds to wait for the brokers.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        config: Mapping[str, Any] | None = None,
+        tables: Iterable[str] | None = None,
+        timeout: float = 30.0,
+    ) -> None:
+        parts = urlsplit(url)
+        self._topic = parts.path.removeprefix("/")
+        if not parts.netloc or "@" in url.partition("?")[0] or not re.fullmatch(r"[\w.-]+", self._topic, re.ASCII):
+            raise UsageError("a Kafka URL is kafka://host:port/topic, with any credentials in config=")
+        super().__init__(f"kafka://{parts.netloc}/{self._topic}")
+        self._config = {
+            **_SETTINGS,
+            "bootstrap.servers": parts.netloc,
+            "delivery.timeout.ms": int(timeout * 1000),
+            **dict(parse_qsl(parts.query)),
+            **(config or {}),
+            "on_delivery": self._note_failure,
+        }
+        self._timeout = timeout
+        # As structs, rows become JSON objects several times faster than as dicts.
+        self._structs = {table: msgspec.defstruct(table.name, table.names, gc=False) for table in tables_named(tables)}
+        self._producer: Any = None
+        self._refusal: tuple[float, SinkError] | None = None
+        self._failures: dict[bytes | None, KafkaError | None] = {}  # by key, for each stream that is open
+
+    def open(self, stream: StreamInfo) -> None:
+        if (key := _key(stream)) in self._failures:
+            raise Busy
+        with self._lock:
+            if self._producer is None:
+                self._producer = self._connect()
+            self._failures[key] = None
+            self._users += 1
+
+    def write(self, batch: Batch[Chunk]) -> None:
+        self._raise_failure(key := _key(batch.stream))
+        if CHUNKS in self._structs:
+            self._send(key, CHUNKS, chunk_rows(batch.stream.stream_id, batch.entries()), batch.seq)
+
+    def flush(self) -> None:
+        self._producer.flush()  # each message is acknowledged or has failed within the timeout
+
+    def close(self, result: Result) -> None:
+        key = _key(result.info)
+        try:
+            if result.info.status:
+                self._send_set(key, result)
+        finally:
+            del self._failures[key]
+            self._leave()
+
+    def _send_set(self, key: bytes, result: Result) -> None:
+        set_id = ("set", uuid.uuid4().hex.encode())
+        self._raise_failure(key)
+        # The row of `results` tells consumers that the set is whole, so it waits until the rest is in.
+        for tables in ([table for table in RESULT_TABLES if table is not RESULTS], [RESULTS]):
+            for table in filter(self._structs.__contains__, tables):
+                self._send(key, table, result_rows(table, result), 0, set_id)
+            self.flush()
+            self._raise_failure(key)
+
+    def _send(self, key: bytes, table: Table, rows: list[Row], first_seq: int, *more: tuple[str, bytes]) -> None:
+        produce, topic, struct, encode = self._producer.produce, self._topic, self._structs[table], msgspec.json.encode
+        headers = [("table", table.name.encode()), ("format", b"%d" % FORMAT_VERSION), *more]
+        try:
+            for seq, row in enumerate(rows, first_seq):
+                value, own_headers = encode(struct(*row)), [("seq", b"%d" % seq), *headers]
+                try:
+                    produce(topic, value, key, headers=own_headers)
+                except BufferError:
+                    self.flush()
+                    produce(topic, value, key, headers=own_headers)
+        except KafkaException as error:
+            raise _failure(error.args[0]) from error
+
+    def _connect(self) -> Producer:
+        """Reach the topic before a question is sent."""
+        # Streams that queued behind a failed attempt share its outcome, instead of each waiting as long again.
+        if self._refusal and time.monotonic() < self._refusal[0]:
+            raise self._refusal[1]
+        try:
+            producer = Producer(self._config)
+            if error := producer.list_topics(self._topic, self._timeout).topics[self._topic].error:
+                raise KafkaException(error)
+        except KafkaException as error:
+            self._refusal = time.monotonic() + min(self._timeout, 1.0), _failure(error.args[0])
+            raise self._refusal[1] from error
+        return producer
+
+    def _note_failure(self, error: KafkaError | None, message: Message) -> None:
+        if error and message.key() in self._failures:
+            self._failures[message.key()] = error
+
+    def _raise_failure(self, key: bytes) -> None:
+        if error := self._failures[key]:
+            raise _failure(error)
+
+    def _finish(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            producer.purge()  # only streams that have failed leave messages behind
+            producer.flush()
+
+
+def _key(stream: StreamInfo) -> bytes:
+    return storable(stream.stream_id).encode()
+
+
+def _failure(error: KafkaError) -> SinkError:
+    # The error's own text may quote a setting, which may be a password. Its code has a fixed text.
+    return SinkError(KafkaError(error.code()).str())

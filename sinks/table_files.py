@@ -1,0 +1,64 @@
+"""What the Parquet and CSV sinks share: which stream goes to which files, and when those appear."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.result import Result
+from ssepipe.operators.tables import CHUNKS, Table, chunk_rows, result_rows, tables_named
+from ssepipe.sinks.file_set import FileSet, TableWriter
+from ssepipe.sinks.protocol import Batch, Busy
+from ssepipe.sinks.shared import SharedSink
+
+
+class TableFiles(SharedSink):
+    def __init__(self, path: str | os.PathLike[str], *, tables: Iterable[str] | None = None) -> None:
+        super().__init__(os.fspath(path))
+        self.paths: dict[str, Path] = {}  # of the latest files, by table
+        self._path = Path(path).expanduser().absolute()
+        self._tables = tables_named(tables)
+        self._sets: list[FileSet] = []
+        self._writing: dict[str, FileSet] = {}
+
+    def open(self, stream: StreamInfo) -> None:
+        if stream.stream_id in self._writing:
+            raise Busy
+        with self._lock:
+            # A stream that comes again goes to further files, so that no file holds a row twice.
+            files = next((files for files in self._sets if stream.stream_id not in files.stream_ids), None)
+            if files is None:
+                self._sets.append(files := FileSet(self._path, self._tables, self._writer))
+            files.raise_if_failed()
+            files.stream_ids.add(stream.stream_id)
+            self._writing[stream.stream_id] = files
+            self._users += 1
+
+    def write(self, batch: Batch[Chunk]) -> None:
+        if CHUNKS in self._tables:
+            stream_id = batch.stream.stream_id
+            self._writing[stream_id].write(CHUNKS, chunk_rows(stream_id, batch.entries()))
+
+    def close(self, result: Result) -> None:
+        files = self._writing.pop(result.stream_id)
+        try:
+            for table in self._tables:
+                if result.info.status and table is not CHUNKS:
+                    files.write(table, result_rows(table, result))
+        finally:
+            self._leave()
+
+    def _finish(self) -> None:
+        sets, self._sets = self._sets, []
+        with ExitStack() as each:  # one failure must not cost the other files
+            for files in reversed(sets):
+                each.callback(self._publish, files)
+
+    def _publish(self, files: FileSet) -> None:
+        self.paths = files.publish()
+
+    def _writer(self, file: BinaryIO, table: Table) -> TableWriter:
+        raise NotImplementedError

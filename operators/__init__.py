@@ -10,10 +10,12 @@ from ssepipe.operators.dedupe import dedupe_by_cursor
 from ssepipe.operators.framing import Frame, frame
 from ssepipe.operators.reconnect import reconnect_on_eof
 from ssepipe.operators.stage import Stage, lift
+from ssepipe.operators.tool_input import PartialInput, parse_tool_input
 
 __all__ = [
     "Assembler",
     "Frame",
+    "PartialInput",
     "Stage",
     "assemble",
     "chunks",
@@ -23,6 +25,7 @@ __all__ = [
     "frame",
     "lift",
     "mend_characters",
+    "parse_tool_input",
     "reconnect_on_eof",
     "resolve_citations",
 ]

@@ -1,23 +1,51 @@
 """The client for any stock AI SDK chat endpoint."""
 
-import uuid
-from typing import Unpack
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
 
-from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint
+from ssepipe.clients.ai_sdk_chat import Chat
+from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint, setting
 from ssepipe.operators.dialects import AI_SDK
 from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.operators.request import Request
+from ssepipe.operators.request import Request, join_path
 from ssepipe.stream import Stream
 
 
 class AiSdk(Client):
-    def __init__(self, url: str, **options: Unpack[ClientOptions]) -> None:
-        super().__init__(**options)
-        self._url = url
+    """`body` holds fields of the endpoint's own, such as a model name, to send with every request."""
 
-    def ask(self, question: str, **options: Unpack[AskOptions]) -> Stream:
-        chat_id = uuid.uuid4().hex
-        message = {"id": uuid.uuid4().hex, "role": "user", "parts": [{"type": "text", "text": question}]}
-        body = {"id": chat_id, "messages": [message], "trigger": "submit-message"}
-        info = StreamInfo(question=question, fingerprint=fingerprint(question), ids=Ids(thread_id=chat_id))
-        return self.open(Request("POST", self._url, json=body), AI_SDK, info, **options)
+    dialect = AI_SDK
+
+    def __init__(
+        self, url: str | None = None, *, body: Mapping[str, Any] | None = None, **options: Unpack[ClientOptions]
+    ) -> None:
+        super().__init__(**options)
+        self.url = setting(url and str(url), "url", "AI_SDK_URL")
+        self.body = dict(body or {})
+
+    def ask(
+        self,
+        question: str,
+        *,
+        chat_id: str | None = None,
+        history: Iterable[Mapping[str, Any]] = (),
+        body: Mapping[str, Any] | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Stream:
+        """Send one message, after the UI messages in `history`."""
+        return self.chat(chat_id, history=history, body=body).ask(question, **options)
+
+    def chat(
+        self,
+        chat_id: str | None = None,
+        *,
+        history: Iterable[Mapping[str, Any]] = (),
+        body: Mapping[str, Any] | None = None,
+    ) -> Chat:
+        """A conversation that keeps its history, and sends it with each turn."""
+        return Chat(self, chat_id, history, {**self.body, **(body or {})})
+
+    def attach(self, chat_id: str, **options: Unpack[AskOptions]) -> Stream:
+        """Read the answer that a chat is generating, from its beginning. It asks nothing."""
+        info = StreamInfo(fingerprint=fingerprint({"attach": chat_id}), ids=Ids(thread_id=chat_id))
+        return self.open(Request("GET", join_path(self.url, chat_id, "stream")), self.dialect, info, **options)

@@ -1,10 +1,15 @@
 """The client for Vera's cited clinical answers."""
 
 import os
-from typing import Unpack
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+import attrs
 
 from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint, setting
-from ssepipe.operators.dialects import VERA
+from ssepipe.clients.vera_threads import Earlier, Threads, thread_of
+from ssepipe.operators.dialects.vera import VERA, json_body_as_events
+from ssepipe.operators.dialects.vera.json_body import JSON
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.request import Request, join_path
 from ssepipe.stream import Stream
@@ -13,14 +18,62 @@ BASE_URL = "https://www.verahealth.ai"
 
 
 class Vera(Client):
+    """`json_timeout` is the silence, in seconds, that `stream=False` sits out. It stands in for `idle_timeout`."""
+
     def __init__(
-        self, api_key: str | None = None, base_url: str | None = None, **options: Unpack[ClientOptions]
+        self,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        *,
+        json_timeout: float | None = 600,
+        remembered_threads: int = 1000,
+        **options: Unpack[ClientOptions],
     ) -> None:
         super().__init__(**options)
         self.headers["x-api-key"] = setting(api_key, "api_key", "VERA_API_KEY")
+        self.json_timeout = json_timeout
         self._url = join_path(base_url or os.environ.get("VERA_BASE_URL") or BASE_URL, "api", "chat", "v3")
+        self._threads = Threads(remembered_threads)
 
-    def ask(self, question: str, **options: Unpack[AskOptions]) -> Stream:
-        body = {"question": question}
+    def ask(
+        self,
+        question: str,
+        *,
+        thread_id: str | None = None,
+        earlier: Earlier | None = None,
+        tools: str | Iterable[str] | None = None,
+        suggestions: bool = False,
+        stream: bool = True,
+        **options: Unpack[AskOptions],
+    ) -> Stream:
+        """Ask a question or, with `thread_id`, a follow-up.
+
+        `earlier` hands over what another client got of the thread: its latest `Result`, or that one's sources.
+        With `stream=False` the answer comes as one JSON body, and is read as the same chunks.
+        """
+        thread_id = thread_of(thread_id, earlier)
+        body: dict[str, Any] = {"question": question}
+        if thread_id is not None:
+            body["thread_id"] = thread_id
+        if tools is not None:
+            body["tools"] = [tools] if isinstance(tools, str) else sorted(set(tools))
+        if suggestions:
+            body["suggestions"] = True
+        # Taken before `stream` is set, which changes only how the answer travels.
         info = StreamInfo(question=question, fingerprint=fingerprint(body))
-        return self.open(Request("POST", self._url, json=body), VERA, info, **options)
+        request, source = Request("POST", self._url, json=body), None
+        if not stream:
+            request = attrs.evolve(request, json={**body, "stream": False}, accept=JSON)
+            patient = attrs.evolve(self.transport, idle_timeout=self.json_timeout)
+            source = patient.stream(self.authorised(request)).pipe(json_body_as_events(limits=patient.limits))
+        return self._threads.follow(
+            thread_id, earlier, info, lambda info: self.open(request, VERA, info, source=source, **options)
+        )
+
+    def attach(self, thread_id: str, *, earlier: Earlier | None = None, **options: Unpack[AskOptions]) -> Stream:
+        """Read the answer that a thread is generating, from its beginning. It asks nothing."""
+        request = Request("GET", join_path(self._url, "threads", thread_id, "stream"))
+        info = StreamInfo(fingerprint=fingerprint({"attach": thread_id}))
+        return self._threads.follow(
+            thread_of(thread_id, earlier), earlier, info, lambda info: self.open(request, VERA, info, **options)
+        )

@@ -53,6 +53,8 @@ def sample_answer(
     else:
         steps = _cited_steps(rng, question, drug, first_id, earlier, calculator="medcalc" in tools)
 
+    if "[withheld]" in question:
+        steps.insert(1, {"type": "reasoning-delta", "id": "reasoning-1", "delta": "Private sample reasoning."})
     if "[error]" in question or "[abort]" in question:
         failure = {"type": "error", "errorText": "upstream_error - request sample"}
         ending = failure if "[error]" in question else {"type": "abort"}
@@ -81,6 +83,8 @@ def _cited_steps(
     passages += ["### Evidence", _evidence(rng, [study["sourceId"] for study in studies])]
     if earlier:
         passages.append(f"As before, {cite('the earlier advice still applies', min(earlier))}.")
+    if "[invented]" in question:
+        passages.append(f"{cite('No source supports this claim', first_id + 1000)}.")
 
     search: list[Piece] = [sources(guideline, monograph, studies[0], id="sources-1")]
     if calculator:

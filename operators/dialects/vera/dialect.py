@@ -1,7 +1,10 @@
 """Vera: cited clinical answers that replay from the start."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import attrs
 
 from ssepipe.operators.chunks import Abort, Chunk, Error, ToolInputAvailable
 from ssepipe.operators.chunks.base import typed
@@ -9,7 +12,11 @@ from ssepipe.operators.citations.resolve import resolve_citations
 from ssepipe.operators.citations.sources import Source, Sources
 from ssepipe.operators.dialects.base import Dialect, Recovery, recover_if_transient
 from ssepipe.operators.dialects.endings import FinishEnding
+from ssepipe.operators.dialects.vera.chunks import Suggestions, Tool
+from ssepipe.operators.dialects.vera.details import VeraDetails
+from ssepipe.operators.dialects.vera.json_body import THREAD_HEADER
 from ssepipe.operators.dialects.vera.recognition import is_vera
+from ssepipe.operators.dialects.vera.withholding import withhold
 from ssepipe.operators.errors import Refused
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.limits import Limits
@@ -20,6 +27,8 @@ from ssepipe.operators.status import Outcome, Status
 if TYPE_CHECKING:
     from ssepipe.operators.position import Position
 
+_FAILURE_CLASS = re.compile(r"\w{1,80}(?= - request )", re.ASCII)
+
 
 class _Ending(FinishEnding):
     _declined = False
@@ -27,7 +36,9 @@ class _Ending(FinishEnding):
     def see(self, chunk: Chunk) -> None:
         super().see(chunk)
         self.settled |= isinstance(chunk, Error | Abort)
-        self._declined |= isinstance(chunk, ToolInputAvailable) and chunk.tool_name == "stop"
+        self._declined |= isinstance(chunk, ToolInputAvailable) and chunk.tool_name == Tool.STOP
+        if isinstance(chunk, Error) and self.outcome and (found := _FAILURE_CLASS.match(str(chunk.error_text))):
+            self.outcome = attrs.evolve(self.outcome, code=found[0])
         if self._declined and self.outcome and self.outcome.status.whole:
             self.outcome = Outcome(Status.DECLINED)
 
@@ -35,8 +46,10 @@ class _Ending(FinishEnding):
 def _resume(opening: Request, position: "Position") -> Request | None:
     if opening.repeatable:
         return opening
-    thread_id = position.ids.thread_id
-    return opening.get(join_path(opening.url, "threads", thread_id, "stream")) if thread_id else None
+    # Until a follow-up is known to have been taken, the thread's latest answer may be the one before.
+    if not (position.ids.thread_id and position.accepted):
+        return None
+    return opening.get(join_path(opening.url, "threads", position.ids.thread_id, "stream"))
 
 
 def _recover(refusal: Refused, opening: Request) -> Recovery:
@@ -49,7 +62,7 @@ def _recover(refusal: Refused, opening: Request) -> Recovery:
 
 def _operators(info: StreamInfo, limits: Limits) -> Sequence[Operator[Chunk, Chunk]]:
     earlier = map(Source.from_wire, info.sources)
-    return [resolve_citations(earlier, knows_all_sources=info.knows_all_sources, limits=limits)]
+    return [withhold(), resolve_citations(earlier, knows_all_sources=info.knows_all_sources, limits=limits)]
 
 
 VERA = Dialect(
@@ -59,11 +72,12 @@ VERA = Dialect(
     recover=_recover,
     ending=_Ending,
     id_headers={
-        "thread_id": "x-thread-id",
+        "thread_id": THREAD_HEADER,
         "request_id": "x-vera-request-id",
         "protocol_version": "x-vercel-ai-ui-message-stream",
     },
-    chunks=(Sources,),
+    chunks=(Sources, Suggestions),
     recognises=is_vera,
     operators=_operators,
+    details=VeraDetails,
 )

@@ -1,0 +1,54 @@
+"""Vera's additions to a `Result`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.dialects.base import Details
+from ssepipe.operators.dialects.vera.cards import join_cards
+from ssepipe.operators.dialects.vera.chunks import DOCUMENT_TOOLS, Suggestions, Tool, Withheld, tool_named_by
+from ssepipe.operators.dialects.vera.documents import read_document
+from ssepipe.operators.result import Result
+from ssepipe.operators.status import Status
+from ssepipe.operators.timeline import Timeline
+
+
+class VeraDetails(Details):
+    def __init__(self, timeline: Timeline) -> None:
+        super().__init__(timeline)
+        self._suggestions: list[str] = []
+        self._withheld: list[str] = []
+
+    def see(self, chunk: Chunk) -> None:
+        if isinstance(chunk, Suggestions):
+            self._suggestions = chunk.questions
+        elif isinstance(chunk, Withheld):
+            self._withheld.append(chunk.kind)
+
+    def fields(self, result: Result) -> Mapping[str, Any]:
+        outputs = [call.output for call in result.tool_calls if (call.name or tool_named_by(call.id)) == Tool.MEDCALC]
+        earlier = {source["sourceId"] for source in result.info.sources}
+        cards = join_cards(result.cards, outputs, result.sources, earlier)
+        written = _documents(result)
+        request = f"request {result.request_id or 'id unknown'}"
+        problems = [f"Vera sent {kind}, which it should withhold ({request})" for kind in self._withheld]
+        if result.status is Status.COMPLETED and not (result.text or cards or written["documents"]):
+            problems.append(f"Vera finished with no text, document or card ({request})")
+        return {**written, "cards": cards, "suggestions": self._suggestions, "problems": result.problems + problems}
+
+
+def _documents(result: Result) -> dict[str, Any]:
+    """The documents, and the counts of misses with theirs added."""
+    sources = {source.source_id: source for source in result.sources}
+    all_arrived = result.status.whole and result.info.knows_all_sources
+    documents, invented, unresolved = [], result.invented_count, dict.fromkeys(result.unresolved_ids)
+    for call in result.tool_calls:
+        if call.name in DOCUMENT_TOOLS and call.input:
+            document, missed = read_document(call.name, call.input, sources)
+            documents.append(document)
+            for source_id in missed:
+                if all_arrived or source_id is None:
+                    invented += 1
+                else:
+                    unresolved[source_id] = None
+    return {"documents": documents, "invented_count": invented, "unresolved_ids": list(unresolved)}

@@ -8,3 +8,4 @@ from .protocol import Entry as Entry
 from .protocol import Sink as Sink
 from .protocol import Stored as Stored
 from .recorder import Recorder as Recorder
+from .terminal import Terminal as Terminal

@@ -1,0 +1,5 @@
+"""`python -m ssepipe`."""
+
+from ssepipe.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from ssepipe.cli.commands import app
+from ssepipe.cli.exits import Exit, say
+
+
+def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Stops as Ctrl-C does, so that sinks are flushed and the cursor comes back.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        code = app(sys.argv[1:] or ["--help"], prog_name="ssepipe", standalone_mode=False)
+    except typer.TyperException as error:
+        say(error.format_message())
+        code = Exit.USAGE
+    except KeyboardInterrupt:
+        code = Exit.INTERRUPTED
+    if code in (Exit.PIPE_CLOSED, Exit.SINK_FAILED):  # else Python tries what is buffered again, and complains
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

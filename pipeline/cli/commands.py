@@ -1,0 +1,162 @@
+"""The commands and their arguments."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ssepipe.cli import options as o
+from ssepipe.cli.exits import Exit, run
+
+if TYPE_CHECKING:
+    from ssepipe.clients.base import ClientOptions
+
+app = typer.Typer(
+    help="Read AI agents' event streams: the whole answer exactly once, or a clear error.",
+    epilog="Exit codes: 0 completed, 1 failed, 2 usage, 3 incomplete, 4 cancelled, 5 declined, 6 output not written.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("ssepipe", version("ssepipe"))
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+@app.command()
+def demo(pace: o.Pace = 0.035, seed: o.Seed = 0) -> None:
+    """Watch two sample streams survive dropped connections. Needs no key and no network."""
+    from ssepipe.cli.demo import show_samples
+
+    run(lambda: show_samples(pace, seed))
+
+
+@app.command()
+def ask(
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="The question, or - to read it from stdin.")],
+    url: o.Url = None,
+    thread: Annotated[str | None, typer.Option(metavar="ID", help="Follow up in this Vera thread.")] = None,
+    tools: o.Tools = None,
+    suggestions: o.Suggestions = False,
+    name: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Names the question in a store, so that a rerun finds it.")
+    ] = None,
+    again: o.Again = False,
+    into: o.Into = None,
+    json: o.Json = False,
+    chunks: o.Chunks = False,
+    plain: o.Plain = False,
+    headers: o.Headers = None,
+    header_env: o.HeadersFromEnv = None,
+    bearer_env: o.BearerFromEnv = None,
+    retries: o.Retries = None,
+    idle_timeout: o.IdleTimeout = None,
+) -> None:
+    """Ask Vera or an AI SDK endpoint. Vera's key comes from VERA_API_KEY."""
+    from ssepipe.cli.answers import Output, show
+
+    output = Output.chosen(json=json, chunks=chunks, plain=plain)
+    if question == "-":
+        question = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").strip()
+    if not question.strip():
+        raise typer.TyperException("the question is empty")
+    if name is None:
+        o.refuse_given("without --id", again=again)
+    connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
+
+    async def command() -> Exit:
+        client, asked_with = _asker(url, connection, tools, suggestions, thread)
+        stored_as = {} if name is None else {"key": name, "again": again}
+        return await show(client.ask(question, **asked_with, **stored_as), output, into)
+
+    run(command)
+
+
+@app.command()
+def tail(
+    source: Annotated[str, typer.Argument(metavar="RUN_OR_URL", help="A Novo run's id, or any event stream's URL.")],
+    worker: Annotated[str | None, typer.Option(metavar="REF", help="Follow this worker of the run.")] = None,
+    after: Annotated[int | None, typer.Option(min=0, metavar="CURSOR", help="Skip the run up to here.")] = None,
+    dialect: o.Dialect = None,
+    events: Annotated[bool, typer.Option("--events", help="Print a URL's events, even if they are an answer.")] = False,
+    into: o.Into = None,
+    json: o.Json = False,
+    chunks: o.Chunks = False,
+    plain: o.Plain = False,
+    headers: o.Headers = None,
+    header_env: o.HeadersFromEnv = None,
+    bearer_env: o.BearerFromEnv = None,
+    retries: o.Retries = None,
+    idle_timeout: o.IdleTimeout = None,
+) -> None:
+    """Follow a Novo run or any event stream. A run needs NOVO_API_KEY and NOVO_BASE_URL."""
+    from ssepipe.cli.answers import Output
+    from ssepipe.cli.tail import tail_run, tail_url
+
+    output = Output.chosen(json=json, chunks=chunks, plain=plain)
+    connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
+    if "/" not in source:
+        o.refuse_given("with a run's id", dialect=dialect, events=events)
+        run(lambda: tail_run(source, worker, after, connection, output, into))
+    o.refuse_given("with a URL", worker=worker, after=after)
+    if events:
+        o.refuse_given("with --events", dialect=dialect, into=into)
+    run(lambda: tail_url(source, dialect, connection, output, into, only_events=events))
+
+
+@app.command()
+def replay(
+    capture: Annotated[str, typer.Argument(metavar="FILE", help="A saved event stream, or - for stdin.")] = "-",
+    dialect: o.Dialect = None,
+    into: o.Into = None,
+    json: o.Json = False,
+    chunks: o.Chunks = False,
+    plain: o.Plain = False,
+) -> None:
+    """Show the answer in a capture, such as one saved by curl."""
+    from ssepipe.capture.replaying import checked_replay
+    from ssepipe.cli.answers import Output, show
+    from ssepipe.operators import dialects
+
+    output = Output.chosen(json=json, chunks=chunks, plain=plain)
+    if capture == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise typer.TyperException("name a capture file, or pipe one in")
+    origin = sys.stdin.buffer if capture == "-" else capture
+    run(lambda: show(checked_replay(origin, dialects.named(dialect)), output, into))
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="By default, a free one.")] = 0,
+    faults: Annotated[float, typer.Option(min=0, max=1, metavar="SHARE", help="Share of requests to disturb.")] = 0,
+    pace: o.Pace = 0.02,
+    seed: o.Seed = 0,
+) -> None:
+    """Run the sample server on 127.0.0.1, and print the variables that point at it."""
+    from ssepipe.cli.serve import serve_samples
+
+    run(lambda: serve_samples(port, faults, pace, seed))
+
+
+def _asker(
+    url: str | None, connection: "ClientOptions", tools: list[str] | None, suggestions: bool, thread: str | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The client, and what to ask each question with."""
+    import ssepipe
+
+    if url is None:
+        return ssepipe.Vera(**connection), {"thread_id": thread, "tools": tools, "suggestions": suggestions}
+    o.refuse_given("with --url", thread=thread, tool=tools, suggestions=suggestions)
+    return ssepipe.AiSdk(url, **connection), {}

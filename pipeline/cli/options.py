@@ -1,0 +1,108 @@
+"""Options that several commands share."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ssepipe.clients.base import ClientOptions
+
+_OUTPUT, _CONNECTION = "Output", "Connection"
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+Into = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--into",
+        metavar="PLACE",
+        help="Also write to this file or URL, such as answers.sqlite or capture.sse. Repeatable.",
+        rich_help_panel=_OUTPUT,
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.", rich_help_panel=_OUTPUT)]
+Chunks = Annotated[
+    bool, typer.Option("--chunks", help="Print each chunk as a line of JSON, then the result.", rich_help_panel=_OUTPUT)
+]
+Plain = Annotated[bool, typer.Option("--plain", help="Print plain text, as in a pipe.", rich_help_panel=_OUTPUT)]
+
+Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask this AI SDK chat endpoint, not Vera.")]
+Tools = Annotated[
+    list[str] | None, typer.Option("--tool", metavar="NAME", help="A tool that Vera may use. Repeatable.")
+]
+Suggestions = Annotated[bool, typer.Option("--suggestions", help="Have Vera suggest follow-up questions.")]
+Again = Annotated[bool, typer.Option("--again", help="Ask anew where the store holds a failed or incomplete answer.")]
+Dialect = Annotated[
+    str | None,
+    typer.Option("--dialect", metavar="NAME", help="vera, novo or ai-sdk. By default it is told from the stream."),
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="Decides the sample content.")]
+Pace = Annotated[float, typer.Option(min=0, max=3600, metavar="SECONDS", help="Time between frames.")]
+
+Headers = Annotated[
+    list[str] | None,
+    typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A header. Repeatable.", rich_help_panel=_CONNECTION),
+]
+HeadersFromEnv = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--header-env",
+        metavar="NAME=VARIABLE",
+        help="A header whose value is in the environment. Repeatable.",
+        rich_help_panel=_CONNECTION,
+    ),
+]
+BearerFromEnv = Annotated[
+    str | None,
+    typer.Option(
+        "--bearer-env", metavar="VARIABLE", help="The variable that holds a bearer token.", rich_help_panel=_CONNECTION
+    ),
+]
+Retries = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="N", help="Fruitless attempts in a row to allow.", rich_help_panel=_CONNECTION),
+]
+IdleTimeout = Annotated[
+    float | None,
+    typer.Option(min=0.01, metavar="SECONDS", help="Reconnect after so long a silence.", rich_help_panel=_CONNECTION),
+]
+
+
+def client_options(
+    headers: Headers, from_env: HeadersFromEnv, bearer: BearerFromEnv, retries: Retries, idle_timeout: IdleTimeout
+) -> "ClientOptions":
+    from ssepipe.operators.retry import Retry
+
+    sent = dict(_pair(header, ":", "--header takes 'NAME: VALUE'") for header in headers or ())
+    for name, variable in (_pair(pair, "=", "--header-env takes NAME=VARIABLE") for pair in from_env or ()):
+        sent[name] = _secret(variable, "--header-env")
+    if bearer is not None:
+        sent["Authorization"] = "Bearer " + _secret(bearer, "--bearer-env")
+    options: ClientOptions = {"headers": sent}
+    if retries is not None:
+        options["retry"] = Retry(attempts=retries)
+    if idle_timeout is not None:
+        options["idle_timeout"] = idle_timeout
+    return options
+
+
+def refuse_given(where: str, **options: object) -> None:
+    """An option that would be ignored is a mistake."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise typer.TyperException(f"--{name} does not work {where}")
+
+
+def _pair(text: str, separator: str, usage: str) -> tuple[str, str]:
+    name, found, value = text.partition(separator)
+    if not found or not _HEADER_NAME.fullmatch(name.strip()):
+        raise typer.TyperException(usage)  # without `text`, which may hold a key
+    return name.strip(), value.strip()
+
+
+def _secret(variable: str, option: str) -> str:
+    if value := os.environ.get(variable, "").strip():
+        return value
+    # Not repeated, since `$KEY` in place of `KEY` is an easy slip.
+    raise typer.TyperException(f"{option} takes the name of an environment variable, and that one is not set")

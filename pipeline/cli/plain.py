@@ -1,0 +1,111 @@
+"""Answers as plain text, for pipes and files."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise, takewhile
+from operator import eq, itemgetter
+
+from ssepipe.operators.citations.values import Citation
+from ssepipe.operators.exports.body import Numbers, card_facts, document_facts, document_title, source_numbers
+from ssepipe.operators.exports.caveats import remarks, status_warning
+from ssepipe.operators.exports.plain import clipped, counted, one_line, showable
+from ssepipe.operators.exports.references import references
+from ssepipe.operators.result import Result
+from ssepipe.sinks.terminal.story import Stretch, beats
+from ssepipe.sinks.terminal.watcher import Watcher
+
+_CR_AT_LINE_END = re.compile(r"\r$", re.MULTILINE)
+
+
+def harmless(text: str) -> str:
+    """Without control characters. A lone CR would let later words overwrite earlier ones."""
+    return _CR_AT_LINE_END.sub("", showable(text)).replace("\r", "\n")
+
+
+def plain_text(result: Result) -> str:
+    """The answer as it was written, with a number after each cited claim."""
+    numbers = source_numbers(references(result))
+    labels = _labels(result.citations, numbers)
+    stretches = [_labelled(result.text, stretch, labels) for stretch in _stretches(result)]
+    passages = [harmless(passage).strip("\n") for passage in [*stretches, *_appendix(result)]]
+    return "".join(f"{passage}\n\n" for passage in passages if passage).removesuffix("\n")
+
+
+class Following(Watcher):
+    """Prints text as it comes. What is printed cannot be taken back, so a withdrawal gets a line that says so."""
+
+    name = "stdout"
+    interval = 0.25
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._standing: list[str] = []
+        self._ending = "\n\n"  # of the output, which starts as if after a blank line
+
+    def look(self, so_far: Result) -> None:
+        texts = [harmless(so_far.text[start:end]) for start, end in _stretches(so_far)]
+        kept = sum(takewhile(bool, map(eq, texts, self._standing)))
+        changed, new = self._standing[kept:], texts[kept:]
+        if len(changed) == 1 and new and new[0].startswith(changed[0]):
+            self._print(new.pop(0).removeprefix(changed[0]))
+        elif withdrawn := "".join(changed):
+            opening = clipped(one_line(withdrawn[:200]), 40)
+            self._print_apart(f'[withdrawn: the last {counted(len(withdrawn), "character")}, from "{opening}"]\n\n')
+        for text in new:
+            self._print_apart(text)
+        self._standing = texts
+
+    async def close(self, result: Result) -> None:
+        await super().close(result)
+        self.look(result)
+        for passage in _appendix(result):
+            self._print_apart(harmless(passage))
+        self._print("" if self._ending.endswith("\n") else "\n")
+
+    def _print_apart(self, text: str) -> None:
+        self._print("\n" * (2 - len(self._ending) + len(self._ending.rstrip("\n"))) + text)
+
+    def _print(self, text: str) -> None:
+        print(text, end="", flush=True)
+        self._ending = (self._ending + text[-2:])[-2:]
+
+
+def _stretches(result: Result) -> list[Stretch]:
+    return [beat for beat in beats(result) if isinstance(beat, Stretch)]
+
+
+def _labels(citations: list[Citation], numbers: Numbers) -> list[tuple[int, str]]:
+    """Each place where claims end, with their numbers."""
+    cited: defaultdict[int, set[int]] = defaultdict(set)
+    for citation in citations:
+        cited[citation.end] |= {numbers[source.source_id] for source in citation.sources}
+    return [(end, " " + "".join(f"[{number}]" for number in sorted(cited[end]))) for end in sorted(cited)]
+
+
+def _labelled(text: str, stretch: Stretch, labels: list[tuple[int, str]]) -> str:
+    first, last = (bisect_right(labels, at, key=itemgetter(0)) for at in (stretch.start or -1, stretch.end))
+    places = [(stretch.start, ""), *labels[first:last], (stretch.end, "")]
+    return "".join(text[start:end] + label for (start, _), (end, label) in pairwise(places))
+
+
+def _appendix(result: Result) -> Iterator[str]:
+    numbered = references(result)
+    for card in result.cards:
+        yield "\n".join([f"Calculator: {one_line(card.title)}", *card_facts(card)])
+    for document in result.documents:
+        labels = _labels(document.citations, source_numbers(numbered))
+        yield f"# {document_title(document)}"
+        yield _labelled(document.content, Stretch(0, len(document.content)), labels)
+        yield from document_facts(document)
+    lines = [
+        f"[{r.number}] " + " · ".join(filter(None, [r.title, *r.details, r.category, r.evidence, r.url]))
+        for r in numbered
+        if r.used
+    ]
+    suggestions = [f"You could ask: {one_line(question)}" for question in result.suggestions]
+    yield from filter(None, map("\n".join, [lines, suggestions, remarks(result)]))
+    # In a file, with stderr long gone, a cut answer must still not look whole.
+    if (warning := status_warning(result)) and (result.text or result.documents):
+        yield f"[{warning}]"

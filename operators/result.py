@@ -118,3 +118,24 @@ class Result:
         from ssepipe.operators.exports.markdown import to_markdown
 
         return to_markdown(self)
+
+    def to_html(self, *, page: bool = False) -> str:
+        """The view that a notebook shows: a fragment with its own style, or a whole `page`."""
+        from ssepipe.operators.exports.html import to_html
+
+        return to_html(self, page=page)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_csl_json(self, *, cited_only: bool = False) -> str:
+        """The sources as CSL-JSON text, in the order of the footnotes."""
+        from ssepipe.operators.exports.bibliography import to_csl_json
+
+        return to_csl_json(self, cited_only=cited_only)
+
+    def to_bibtex(self, *, cited_only: bool = False) -> str:
+        """The sources as BibTeX, in the order of the footnotes."""
+        from ssepipe.operators.exports.bibliography import to_bibtex
+
+        return to_bibtex(self, cited_only=cited_only)

@@ -36,6 +36,8 @@ from .operators.errors import SinkError as SinkError
 from .operators.errors import StreamError as StreamError
 from .operators.errors import Unreachable as Unreachable
 from .operators.errors import UsageError as UsageError
+from .operators.exports.plots import plot_first_response as plot_first_response
+from .operators.exports.plots import plot_timeline as plot_timeline
 from .operators.framing import Frame as Frame
 from .operators.info import Ids as Ids
 from .operators.info import StreamInfo as StreamInfo

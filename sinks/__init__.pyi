@@ -1,5 +1,6 @@
 from .csv import Csv as Csv
 from .kafka import Kafka as Kafka
+from .notebook import Notebook as Notebook
 from .otel import OpenTelemetry as OpenTelemetry
 from .parquet import Parquet as Parquet
 from .protocol import Batch as Batch

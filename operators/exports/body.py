@@ -22,10 +22,12 @@ def source_numbers(numbered: list[Reference]) -> Numbers:
     return {reference.source_id: reference.number for reference in numbered}
 
 
-def answer_tokens(result: Result, numbers: Numbers) -> list[Token]:
+def answer_tokens(result: Result, numbers: Numbers, *, passage_starts: bool = False) -> list[Token]:
+    passages = [passage for passage in result.passages if passage.text.strip()]
     marks = [
         *_footnotes(result.citations, numbers),
-        *(Mark(passage.end, "passage", passage) for passage in result.passages if passage.text.strip()),
+        *(Mark(passage.end, "passage", passage) for passage in passages),
+        *(Mark(passage.start, "passage_start", passage) for passage in passages if passage_starts),
         *(Mark(len(result.text) if card.offset is None else card.offset, "card", card) for card in result.cards),
     ]
     breaks = _breaks(result)

@@ -30,6 +30,12 @@ def status_warning(result: Result) -> StatusWarning | None:
     return StatusWarning(result.status.upper(), _MEANINGS[result.status] + cause)
 
 
+def end_warning(result: Result) -> str:
+    """For the end of a text that is not whole, since a reader may have scrolled past the top."""
+    is_cut = (result.text or result.documents) and not result.status.whole
+    return f"{result.status.upper()}: this is not the whole answer." if is_cut else ""
+
+
 def remarks(result: Result) -> list[str]:
     """What the text alone does not show."""
     found = []

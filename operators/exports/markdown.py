@@ -7,7 +7,7 @@ from ssepipe.operators.exports.body import (
     document_tokens,
     source_numbers,
 )
-from ssepipe.operators.exports.caveats import remarks, status_warning
+from ssepipe.operators.exports.caveats import end_warning, remarks, status_warning
 from ssepipe.operators.exports.markdown_writer import MarkdownWriter, escaped, escaped_line
 from ssepipe.operators.exports.references import Reference, references
 from ssepipe.operators.result import Result
@@ -21,7 +21,7 @@ def to_markdown(result: Result) -> str:
     sections = [
         warning and f"> **{warning.label}.** {escaped(warning.explanation)}",
         answer_markdown(result),
-        warning and result.text and not result.status.whole and f"**[{warning.label}: the text stops here.]**",
+        (cut := end_warning(result)) and f"**{cut}**",
         unplaced and f"Sources: {unplaced}",
         *remarks(result),
         "\n".join(f"[^{reference.number}]: {reference_markdown(reference)}" for reference in used),

@@ -87,6 +87,8 @@ class MarkdownWriter:
                     written.append(re.sub(r"\\.|([\[\]])", lambda m: "\\" * bool(m[1]) + m[0], escaped(token.content)))
                 case "text":
                     written.append(escaped_line(token.content) if starts_line else escaped(token.content))
+                case "code_inline" if parent.tag in ("th", "td") and "\\|" in token.content:
+                    written.append(escaped(token.content))  # renderers disagree on whether this would end the cell
                 case "code_inline":
                     written.append(_code(token.content, after="".join(written[-1:])))
                 case "link_open":

@@ -1,6 +1,6 @@
 """Puts marks into parsed Markdown. They go in after parsing, so that none can break the structure around it.
 
-A mark is a token of type "footnote", "passage" or "card", with its value in `meta["value"]`.
+A mark is a token of type "footnote", "passage_start", "passage" (its end) or "card", with its value in `meta["value"]`.
 """
 
 import re
@@ -143,4 +143,6 @@ def _paragraph(marks: list[Token]) -> list[Token]:
     if not marks:
         return []
     inline = Token("inline", "", 0, children=_distinct(marks))
+    if all(mark.type == "passage_start" for mark in marks):  # nothing to see, so no room for it
+        return [inline]
     return [Token("paragraph_open", "p", 1, block=True), inline, Token("paragraph_close", "p", -1, block=True)]

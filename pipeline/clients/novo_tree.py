@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from functools import partial
+from typing import TypeVar
 
 import attrs
 
@@ -23,11 +24,14 @@ from ssepipe.operators.gate import Gate
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Operator, Tap, lift
 from ssepipe.pipe import Pipe
+from ssepipe.sinks.shared import SharedSink
 from ssepipe.sinks.targets import Target, sink_for
 from ssepipe.source import Emit, produced_by
 from ssepipe.stream import Stream
 
+T = TypeVar("T")
 _GRACE = 0.1  # seconds for a consumer to start a stream, before it counts as ignored
+_MOST_CONNECTIONS = 100  # of the tree's own: a finished run announces all of its workers at once
 
 # Opens a worker's stream or, given None, the run's. Its chunks go through the operator.
 Opener = Callable[[str | None, Operator[Chunk, Chunk]], Stream]
@@ -56,14 +60,15 @@ class _Walk:
 
     def __init__(self, open_stream: Opener) -> None:
         self._open_stream = open_stream
+        self.connections = asyncio.Semaphore(_MOST_CONNECTIONS)
         self._loop = asyncio.get_running_loop()
         self._branches: dict[str | None, Branch] = {}
         self._news: asyncio.Queue[Branch | None] = asyncio.Queue()  # None: a visit has ended
 
-    async def visit_all(self, visit: Callable[[Branch], Awaitable[object]], gate: Gate) -> list[asyncio.Future[object]]:
-        """Visit each branch as it appears, all at once, until every visit has ended. The root's comes first."""
+    async def visit_all(self, visit: Callable[[Branch], Awaitable[T]], gate: Gate) -> list[T]:
+        """Visit the branches side by side, as they appear. An error is raised only when every visit has ended."""
         self._add(Branch(self.open(None)))
-        visits: list[asyncio.Future[object]] = []
+        visits: list[asyncio.Future[T]] = []
         running = 0
         try:
             while running or not self._news.empty():
@@ -78,7 +83,7 @@ class _Walk:
             for unfinished in visits:
                 unfinished.cancel()
             await asyncio.gather(*visits, return_exceptions=True)
-        return visits
+        return [ended.result() for ended in visits]
 
     def open(self, worker_ref: str | None) -> Stream:
         return self._open_stream(worker_ref, lift(lambda: Tap(partial(self._look_for_cards, worker_ref))))
@@ -134,15 +139,20 @@ class Tree(Pipe[Branch]):
     async def into(self, *targets: Target, check: bool = True) -> list[Result]:  # type: ignore[override]
         """Like `results`, writing every stream to the sinks. A sink's failure is raised whatever `check` is."""
         sinks = [sink_for(target) for target in targets]
-        results: dict[Stream, Result | None] = {}
+        walk = _Walk(self._open_stream)
 
-        async def write(branch: Branch) -> None:
-            results[branch.stream] = None  # keeps its place in the order
-            results[branch.stream] = await branch.stream.into(*sinks, check=check and branch.parent is None)
+        async def write(branch: Branch) -> Result:
+            async with walk.connections:
+                return await branch.stream.into(*sinks, check=check and branch.parent is None)
 
-        for visit in await _Walk(self._open_stream).visit_all(write, Gate()):
-            visit.result()
-        return [result for result in results.values() if result]
+        held = contextlib.ExitStack()  # or a sink would finish its files between one stream and the next
+        try:
+            for sink in sinks:
+                if isinstance(sink, SharedSink):
+                    held.enter_context(sink)
+            return await walk.visit_all(write, Gate())
+        finally:
+            await asyncio.to_thread(held.close)
 
     async def _one_at_a_time(self) -> AsyncGenerator[Branch, None]:
         idle = Gate()  # shut while the loop's body runs: the streams that wait their turn are not being ignored
@@ -161,8 +171,7 @@ class Tree(Pipe[Branch]):
                 emit([branch])
                 return _see_through(walk, branch, stopped, idle)
 
-            for visit in await walk.visit_all(hand_out, flow.gate):
-                visit.result()
+            await walk.visit_all(hand_out, flow.gate)
 
         return produced_by(produce)
 
@@ -187,7 +196,8 @@ async def _see_through(walk: _Walk, branch: Branch, stopped: asyncio.Future[bool
         return
     await idle.wait()
     try:
-        await walk.open(branch.worker_ref).result()
+        async with walk.connections:
+            await walk.open(branch.worker_ref).result()
     except StreamError as error:
         # Nobody else has seen this error, and without it a run that could not be read would seem to have no workers.
         if branch.parent is None and not _ended(error.partial):

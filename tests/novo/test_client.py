@@ -167,3 +167,13 @@ async def test_a_run_without_an_id_is_not_started_again(starter):
 async def test_post_stays_under_the_base_url(server, client, path):
     with pytest.raises(ssepipe.UsageError):
         client.post(path.format(url=server.url), {})
+
+
+async def test_a_start_that_was_unknown_can_be_fetched(server, client):
+    rest = [data("step-terminal", stepNumber=0, perf={"turnStartedAt": 130}), END]
+    server.add_run("run_1", [data("run-meta", status="queued", createdAt=0), *rest])
+    state = (await client.run("run_1").result()).run
+    server.add_run("run_1", [data("run-meta", status="completed", createdAt=0, startedAt=100), *rest])
+    refreshed = await client.run("run_1").first()
+    assert state.first_response[:2] == (None, None)
+    assert novo.FirstResponse.of(refreshed.data, state.first_turn)[:2] == (100, 30)

@@ -104,6 +104,7 @@ def test_a_workers_line_does_not_replace_the_runs():
     script = [META, progress("Waiting"), progress("Counting", workerRef="w")]
     state = state_of(*script)
     assert (state.progress.text, state.worker_progress["w"].text) == ("Waiting", "Counting")
+    assert state == state_of(*script) == copy.deepcopy(state) != state_of(*script, progress("Adding", workerRef="w"))
     assert not state_of(*script, data("task", workerRef="w", status="completed")).worker_progress
 
 
@@ -134,6 +135,7 @@ def test_task_cards_are_reconciled(ids):
         ("w1", "worker", "Sum", "completed", "42"),
         ("w2", "advisor", None, "started", None),
     ]
+    assert state.tasks[1:] == [state.tasks[-1]]
 
 
 def test_pauses_are_paired_with_their_resolutions():

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import csv
 from collections import Counter
 
 import pytest
@@ -184,3 +185,24 @@ async def test_cancelling_closes_every_connection(server, client, consume):
     await server.until_idle()
     await asyncio.sleep(0.15)
     assert len(server.requests) == 4
+
+
+async def test_a_tree_makes_one_set_of_files(server, client, tmp_path):
+    plant(server)
+    server.faults = lambda request: Quiet(frames=0, seconds=0.05) if "workers" in request.path else None
+    await client.tree("run_1").into(tmp_path / "out.csv", tmp_path / "out.sse")
+    rows = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert {row["stream_id"]: row["text"] for row in rows} == TEXTS
+
+
+async def test_many_workers_do_not_all_connect_at_once(server, client):
+    refs, peaks = [f"w{n}" for n in range(150)], []
+
+    def wait_a_little(_):
+        peaks.append(server.open_streams)
+        return Quiet(frames=1, seconds=0.3)
+
+    server.add_run("run_1", run(*map(card, refs)), workers={ref: worker(ref) for ref in refs})
+    server.faults = wait_a_little
+    assert [result.text for result in await client.tree("run_1").results()] == ["", *refs]
+    assert max(peaks) <= 110  # the server hears of a closed connection a moment later

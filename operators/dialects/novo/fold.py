@@ -113,10 +113,11 @@ class RunFold(Details):
         if line.worker_ref is None or (self.worker and own_ref in (None, line.worker_ref)):
             self._change(progress=line)
         else:
-            self._change(worker_progress=self._collection("worker_progress").set(line.worker_ref, line))
+            self._change(worker_progress=self._collection("worker_progress").insert(line.worker_ref, line))
 
     def _clear_worker_progress(self, ref: str | None) -> None:
-        self._change(worker_progress=self._collection("worker_progress").discard(ref))
+        if ref in self.state.worker_progress:
+            self._change(worker_progress=self._collection("worker_progress").remove(ref))
 
     def _task(self, key: str | None, card: p.TaskCard) -> None:
         if earlier := self._get("tasks", key):
@@ -180,7 +181,7 @@ class RunFold(Details):
         """Replace the item with this key in a collection of the state, or else add it."""
         items = self._collection(name)
         place = len(items) if key is None else self._places.setdefault((name, key), len(items))
-        self._change(**{name: items.set(place, item)})
+        self._change(**{name: items.with_item(place, item)})
 
     def _collection(self, name: str) -> Any:
         return getattr(self.state, name)

@@ -101,8 +101,7 @@ class Turn(Origin):
     @property
     def degraded(self) -> bool:
         """Whether its times include a recovery. Its cost counts all the same."""
-        perf = typed(self.perf, Perf)
-        integrity = perf and typed(perf.stream_integrity, StreamIntegrity)
+        integrity = typed((typed(self.perf, Perf) or Perf()).stream_integrity, StreamIntegrity)
         return integrity is not None and integrity.status == "degraded"
 
     @property

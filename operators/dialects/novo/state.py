@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
-from pyrsistent import pmap, pvector
+from rpds import HashTrieMap
 
 from ssepipe.operators.chunks import DataChunk
 from ssepipe.operators.dialects.novo import payloads as p
+from ssepipe.operators.dialects.novo.series import Series
 from ssepipe.operators.dialects.novo.timing import FirstResponse
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, TerminalReason
 
@@ -60,17 +61,18 @@ class RunState:
     paused: bool = False  # it waits for a person or a worker
 
     progress: p.ProgressLine | None = None
-    worker_progress: Mapping[str, p.ProgressLine] = pmap()  # lines on this stream that are a worker's, by its ref
+    # Lines on this stream that are a worker's, by its ref.
+    worker_progress: Mapping[str, p.ProgressLine] = attrs.Factory(HashTrieMap)
     heartbeat: p.Beat | None = None  # the latest
     workspace: p.WorkspaceInfo | None = None
-    browser_sessions: Sequence[p.BrowserStatus] = pvector()
-    tasks: Sequence[p.TaskCard] = pvector()
-    pauses: Sequence[Pause] = pvector()
-    user_turns: Sequence[UserTurn] = pvector()
+    browser_sessions: Sequence[p.BrowserStatus] = attrs.Factory(Series)
+    tasks: Sequence[p.TaskCard] = attrs.Factory(Series)
+    pauses: Sequence[Pause] = attrs.Factory(Series)
+    user_turns: Sequence[UserTurn] = attrs.Factory(Series)
     # Clipped tool results, compactions, and tool servers or connections that were unavailable.
-    incidents: Sequence[DataChunk] = pvector()
+    incidents: Sequence[DataChunk] = attrs.Factory(Series)
 
-    turns: Sequence[p.Turn] = pvector()
+    turns: Sequence[p.Turn] = attrs.Factory(Series)
     usage: p.UsageTotal | None = None
 
     def __repr__(self) -> str:

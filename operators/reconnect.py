@@ -11,7 +11,7 @@ from ssepipe.operators import dialects
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.notices import FramingEnded, Notice, Reconnecting, Responded, Speaking
+from ssepipe.operators.notices import FramingEnded, Notice, Reconnecting, Requesting, Responded, Speaking
 from ssepipe.operators.position import Position
 from ssepipe.operators.recovery import Plan
 from ssepipe.operators.retry import RETRY, Retry
@@ -39,7 +39,7 @@ class _Reconnector(Generic[T]):
             self._connect()
 
     def _connect(self, *_: object) -> None:
-        self._connected_at, self._responded = None, False
+        self._connected_at, self._responded = self._flow.now, False
         upstream = self._flow.but(
             notify=self._hear, steer=self._plan.request, last_event_id=self._position.last_event_id
         )
@@ -51,10 +51,16 @@ class _Reconnector(Generic[T]):
         if isinstance(notice, Responded) and notice.accepted:
             if self._plan.afresh:
                 notice = attrs.evolve(notice, afresh=True)
-            self._plan.accept()
             self._connected_at, self._responded = self._flow.now, True
+        elif isinstance(notice, Requesting):  # waiting for a response is not being connected
+            self._connected_at = None
         elif isinstance(notice, FramingEnded) and notice.retry is not None:
             self._plan.retry_hint = notice.retry
+        self._pass_on(notice)
+
+    def _pass_on(self, notice: Notice) -> None:
+        if isinstance(notice, Responded) and notice.accepted:
+            self._plan.accept()
         if self._tracks:
             self._position.hear(notice, [])
         self._flow.notify(notice)
@@ -62,7 +68,8 @@ class _Reconnector(Generic[T]):
 
     def on_next(self, items: list[T]) -> None:
         if not self._responded:  # a source of the user's own, which tells nothing of its connections
-            self._hear(Responded({}))
+            self._responded = True
+            self._pass_on(Responded({}))
         self._receiver.on_next(items)
         if self._tracks:
             self._position.admit(items, [])

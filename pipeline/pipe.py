@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from reactivex import Observable
+from reactivex import Observable, abc
 
-from ssepipe.blocking import iterate_blocking
+from ssepipe.blocking import iterate_blocking, wait
 from ssepipe.inbox import iterate, pull
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Batched, connect
@@ -24,6 +24,10 @@ class Pipe(Batched[T]):
     def pipe(self, *operators: Callable[[Any], Any]) -> Any:
         piped = super().pipe(*operators)
         return Pipe.of(piped) if type(piped) is Observable or _is_bare_stage(piped) else piped
+
+    def run(self, scheduler: abc.SchedulerBase | None = None) -> T:
+        """Block until the last item. Unlike Rx's own, this also works inside a running loop."""
+        return super().run(scheduler) if scheduler else wait(self)
 
     def __aiter__(self) -> AsyncGenerator[T, None]:
         return iterate(self)

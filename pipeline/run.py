@@ -13,7 +13,7 @@ from reactivex.scheduler.eventloop import AsyncIOScheduler
 from ssepipe.history import furthest_store, history
 from ssepipe.operators.assembler import Assembler, attach
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.errors import Incomplete, SinkError, StreamError, Unreachable
+from ssepipe.operators.errors import Incomplete, SinkError, StreamError, Unreachable, UsageError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.gate import Gate
 from ssepipe.operators.info import StreamInfo
@@ -34,9 +34,11 @@ class Run:
         self.gate = Gate()
         self.assembler = Assembler(recipe.dialect, recipe.info)
         self.deliveries: list[Delivery] = []
-        self.begun = False  # once it is, a new sink would miss chunks
+        self.begun = False  # the sinks are open, and what they hold has been looked at
+        self.has_chunks = self.concluded = False
         self._recipe, self._deliver, self._notify = recipe, deliver, notify
         self._wanting: dict[str, list[Delivery]] = {"log": [], "answer": [], "wire": []}
+        self._opening_late: list[asyncio.Task[None]] = []
         self._stopping = asyncio.Event()
         self._stop_reason: StreamError | None = None
         self._error: Exception | None = None
@@ -51,9 +53,18 @@ class Run:
         )
         self.deliveries.append(delivery)
         self._wanting[delivery.wants].append(delivery)
+        if self.begun:
+            self._opening_late.append(asyncio.create_task(self._open_late(delivery)))
+
+    async def _open_late(self, delivery: Delivery) -> None:
+        """For a sink that comes after the request, but before the first chunk."""
+        await delivery.open(give_up=lambda: self._stop_reason is not None)
+        if delivery.stored and not (self._recipe.dialect and self._recipe.dialect.durable):
+            delivery.fail(UsageError("it holds an earlier answer under this key, and was added too late to resume it"))
+        delivery.hurry()
 
     def keep_log(self) -> None:
-        if not self.begun and self._log is None:
+        if self._log is None:
             self._log = []
 
     def stop(self, reason: StreamError | None = None) -> None:
@@ -71,7 +82,7 @@ class Run:
     async def _prepare(self) -> tuple[StreamInfo, Observable[bytes]] | None:
         """Open the sinks and store the intent. Returns what a store holds of an earlier run."""
         await self._open_sinks()
-        leader = await furthest_store(self.deliveries, self._recipe.info)
+        leader = await furthest_store(self.deliveries.copy(), self._recipe.info)
         earlier = None
         if leader and leader.stored and (leader.stored.count or leader.stored.info.taken is not False):
             stored = leader.stored.info
@@ -134,6 +145,7 @@ class Run:
             delivery.put(reads, sum(map(len, reads)), self.assembler.now)
 
     def _see_log(self, chunks: list[Chunk]) -> None:
+        self.has_chunks = True
         self.assembler.tick()
         if self._wanting["log"]:
             self._offer("log", chunks)
@@ -190,8 +202,10 @@ class Run:
     async def _conclude(self) -> tuple[Result, StreamError | None]:
         if self.assembler.info.taken is None and self._requests_in_doubt <= _surely_not_taken(self._error):
             self._change_info(taken=False)
+        self.concluded = True
         result, failure = self.assembler.conclude(self._error, self._recipe.secrets, self._log)
         if self.deliveries:
+            await asyncio.gather(*self._opening_late)
             await asyncio.gather(*(self._close(delivery, result) for delivery in self.deliveries))
         if self._sink_error:
             attach(self._sink_error, result)

@@ -24,6 +24,8 @@ from ssepipe.recipe import Recipe
 from ssepipe.run import Run
 from ssepipe.sinks.targets import Target, sink_for
 
+_GONE_BY = "chunks have gone by: consume the stream earlier, or open it with keep_chunks=True"
+
 
 class Stream(Pipe[Chunk]):
     """It starts with its first consumer, and closes its connection when the last one leaves."""
@@ -35,7 +37,6 @@ class Stream(Pipe[Chunk]):
         if keep_chunks:
             self._run.keep_log()
         self._kept: list[Chunk] | None = [] if keep_chunks else None
-        self._delivered = False
         self._subscribers: dict[Receiver[Chunk], Flow] = {}
         self._waiters: set[object] = set()
         self._watchers: list[Callable[[Notice], None]] = []
@@ -102,7 +103,8 @@ class Stream(Pipe[Chunk]):
         return (await self._result_with(table, check)).to_arrow(table)
 
     async def _result_with(self, table: str, check: bool) -> Result:
-        if table_named(table) is CHUNKS:  # this also refuses a misspelt name before the question is sent
+        # A misspelt name is refused here, before the question is sent.
+        if table_named(table) is CHUNKS and not self._run.has_chunks:
             self._run.keep_log()
         return await self.result(check=check)
 
@@ -136,7 +138,9 @@ class Stream(Pipe[Chunk]):
 
     async def _finish(self, targets: tuple[Target, ...], check: bool, callers: tuple[object, ...]) -> Result:
         sinks = list({id(sink): sink for sink in map(sink_for, targets)}.values())
-        if sinks and self._run.begun:
+        if self._run.begun and any(getattr(sink, "wants", None) == "wire" for sink in sinks):
+            raise self._missed("a recorder must be added before the request is sent")
+        if sinks and (self._run.has_chunks or self._run.concluded):
             return await self._write_kept(sinks, check)
         for sink in sinks:
             self._run.add_sink(sink)
@@ -162,18 +166,16 @@ class Stream(Pipe[Chunk]):
                 await asyncio.wait([task])  # cancelled: the sinks still get what has arrived
 
     async def _write_kept(self, sinks: list[Any], check: bool) -> Result:
-        if any(getattr(sink, "wants", None) == "wire" for sink in sinks):
-            raise self._missed("a recorder cannot be added to a stream that has begun")
         if self._kept is None:
-            raise self._missed("a sink cannot be added to a stream that has begun, unless it has keep_chunks=True")
+            raise self._missed(_GONE_BY)
         result = await self.result(check=False)
         return await Stream(Recipe.of_result(result, self._dialect)).into(*sinks, check=check)
 
     def _join(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
         if self._outcome is None and running_loop() is None:
             return self._join_from_thread(receiver, flow)
-        if self._delivered and self._kept is None:
-            receiver.on_error(self._missed("chunks have gone by: consume earlier, or pass keep_chunks=True"))
+        if self._run.has_chunks and self._kept is None:
+            receiver.on_error(self._missed(_GONE_BY))
             return Disposable()
         flow.notify(GatedBy(self._run.gate))
         if self._dialect:
@@ -238,7 +240,6 @@ class Stream(Pipe[Chunk]):
             receiver.on_error(failure) if failure else receiver.on_completed()
 
     def _deliver(self, chunks: list[Chunk]) -> None:
-        self._delivered = True
         if self._kept is not None:
             self._kept += chunks
         for receiver in list(self._subscribers) if self._subscribers else ():

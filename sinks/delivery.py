@@ -69,9 +69,11 @@ class Delivery:
             except Busy:
                 await asyncio.sleep(_BUSY_WAIT)
             except Exception as error:
-                self._fail(error)
+                self.fail(error)
             else:
                 self._opened, self.stored = True, stored if isinstance(stored, Stored) else None
+                if self.stored:  # a sink that joins late may have been offered items meanwhile
+                    del self._items[: self.stored.count], self._times[: self.stored.count]
 
     async def read(self, seq: int, limit: int) -> list[Entry]:
         try:
@@ -116,7 +118,7 @@ class Delivery:
             if opened:
                 await self._caller.call("close", result)
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
 
     def release(self) -> None:
         self._take()
@@ -128,7 +130,7 @@ class Delivery:
                 await self._caller.call("write", self._take())
                 await self._caller.call("flush")
         except (Exception, asyncio.CancelledError) as error:  # either way a batch is lost
-            self._fail(error)
+            self.fail(error)
 
     def _take(self) -> Batch[Any]:
         seq = max(self._offered - len(self._items), self.stored.count if self.stored else 0)
@@ -140,7 +142,7 @@ class Delivery:
         self._gate.release(self)
         return batch
 
-    def _fail(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
         if not self.failed:
             self.failed = True
             self._on_failure(sink_error(self.sink, error))

@@ -1,0 +1,6 @@
+"""Settings and fixtures for all tests."""
+
+from hypothesis import HealthCheck, settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")

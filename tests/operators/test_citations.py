@@ -1,0 +1,95 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from offline import collect, cut, result_of
+from scripted import text_block, wire
+
+from ssepipe import operators as op
+from ssepipe.operators.chunks import TextDelta
+from ssepipe.testing import cite, paper, sources
+
+KNOWN, FINISH = sources(paper(1), paper(2)), {"type": "finish"}
+# The tag grammar once more, as a regular expression that sees the whole text at once.
+VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[\w-][\w.,-]*)"""
+PAIR = rf"[A-Za-z][\w:-]*\s*=\s*{VALUE}"
+TAG = re.compile(
+    rf"</[A-Za-z][\w-]*\s*>|<[A-Za-z][\w-]*(?:\s+{PAIR}(?:(?:\s+|(?<=[\"'])){PAIR})*\s*/?|\s*/)?>", re.ASCII
+)
+OPEN = cite("x", 1).partition("x<")[0]
+PIECES = [OPEN, "</cite>", cite("", 2), cite("", 9), "<guideline>", "</guideline>", "Rest. ", "é🌱", *"<<>/ =\"'a1"]
+
+
+def answer(*deltas, late=False):
+    text = text_block(*deltas)
+    return result_of(wire(*([*text, KNOWN] if late else [KNOWN, *text]), FINISH), "vera")
+
+
+@given(st.lists(st.sampled_from([*PIECES, "<a k=", '<a k="'])), st.lists(st.integers(0)), st.booleans())
+def test_the_result_does_not_depend_on_deltas_or_on_when_sources_come(pieces, points, late):
+    marked = "".join(pieces)
+    whole, pieced = answer(marked), answer(*cut(marked, points), late=late)
+    assert whole.text == TAG.sub("", marked)
+    for field in ("text", "citations", "passages", "invented_count"):
+        assert getattr(pieced, field) == getattr(whole, field)
+    assert all(whole.text[c.start : c.end] == c.claim for c in whole.citations)
+
+
+@pytest.mark.parametrize(
+    ("before", "claim"),
+    [
+        ("Weigh. Cover S. aureus, e.g. With 2.5 g i.v. daily.", "Cover S. aureus, e.g. With 2.5 g i.v. daily."),
+        ("Give vitamin D. Then review.", "Then review."),
+        ("Steps:\n1. Weigh the child.", "Weigh the child."),
+        ("Steps:\n- Weigh **first**. ", "Weigh **first**."),
+        ("| Drug | 5 mg", "5 mg"),
+        ("Is it safe? Mostly", "Mostly"),
+        ("先称重。每日给药。", "每日给药。"),
+    ],
+)
+def test_a_trailing_tag_cites_its_sentence(before, claim):
+    assert [c.claim for c in answer(before + cite("", 1)).citations] == [claim]
+
+
+def test_text_is_held_only_while_it_can_become_a_tag():
+    deltas = [TextDelta("t", text) for text in ["K <", "3 and CrCl<U", "LN or", " more", " <b", ">."]]
+    seen, _ = collect(deltas, op.resolve_citations())
+    assert [c.delta for c in seen if c.type == "text-delta"] == ["K ", "<3 and CrCl", "<ULN or more", " ", "."]
+
+
+def test_text_flows_at_once_and_the_citation_follows_its_source():
+    body = wire(*text_block(cite("Rest", 1)), KNOWN, FINISH)
+    seen, _ = collect([body], op.frame(), op.decode(), op.resolve_citations())
+    assert [c.type for c in seen] == ["text-start", "text-delta", "text-end", "data-sources", "citation", "finish"]
+    assert (seen[4].part_id, seen[4].start, seen[4].end) == ("text-1", 0, 4)
+
+
+def test_offsets_index_the_whole_text_across_parts_and_split_characters():
+    first, second = text_block("\ud83c", "\udf31 " + cite("one", 1)), text_block(" " + cite("two", 2), id="text-2")
+    result = result_of(wire(KNOWN, *first, *second, FINISH), "vera")
+    assert [(c.start, c.end) for c in result.citations] == [(2, 5), (6, 9)]
+
+
+def test_a_miss_is_invented_only_if_the_answer_was_whole():
+    text = text_block(cite("Rest", 9))
+    whole, cut_short = result_of(wire(*text, FINISH), "vera"), result_of(wire(*text), "vera")
+    assert (whole.invented_count, whole.unresolved_ids) == (1, [])
+    assert (cut_short.invented_count, cut_short.unresolved_ids) == (0, [9])
+
+
+@pytest.mark.parametrize(("sent", "kept"), [("Hold if CrCl<ULN", "Hold if CrCl<ULN"), ("Rest" + OPEN[:-3], "Rest")])
+def test_a_cut_keeps_words_but_not_half_a_tag(sent, kept):
+    assert result_of(wire(*text_block(sent, closed=False)), "vera").text == kept
+
+
+def test_an_unclosed_citation_ends_where_the_next_begins():
+    result = answer(f"{OPEN}One. {cite('Two.', 2)} Three.")
+    assert [c.claim for c in result.citations] == ["One. ", "Two."]
+
+
+def test_withdrawn_text_takes_its_citations_along():
+    step, reset = {"type": "start-step"}, {"type": "reset-step"}
+    gone, kept = text_block(cite("Gone", 1) + cite("", 9)), text_block(cite("Kept", 2))
+    result = result_of(wire(step, *gone, reset, *kept, KNOWN, FINISH), "vera")
+    assert (result.text, [c.claim for c in result.citations], result.invented_count) == ("Kept", ["Kept"], 0)

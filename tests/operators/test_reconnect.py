@@ -1,0 +1,73 @@
+"""The retry policy, on virtual time."""
+
+import pytest
+import reactivex
+from reactivex import operators as ops
+from reactivex.testing import TestScheduler as VirtualTime
+from scripted import frame
+
+import ssepipe
+from ssepipe import operators as op
+from ssepipe.testing import novo
+
+META, END = novo("run-meta"), novo("terminal", status="completed")
+STAGES = (op.frame(), op.decode("novo"))
+
+
+def attempts(connection, retry, *stages):
+    """When each connection began, what came out, and the error."""
+    clock, began, seen, errors = VirtualTime(), [], [], []
+
+    def connect(_):
+        began.append(clock.clock)
+        return connection(len(began) - 1)
+
+    source = reactivex.defer(connect).pipe(*stages, op.reconnect_on_eof(retry=retry), op.dedupe_by_cursor())
+    source.subscribe(seen.append, errors.append, scheduler=clock)
+    clock.advance_by(1e6)
+    return began, seen, errors[0] if errors else None
+
+
+def test_duplicates_are_not_progress_and_the_waits_grow():
+    retry = ssepipe.Retry(attempts=5, first_delay=1, max_delay=8)
+    began, seen, error = attempts(lambda _: reactivex.of(frame(META, 0)), retry, *STAGES)
+    waits = [later - earlier for earlier, later in zip(began, began[1:], strict=False)]
+    assert waits[0] == 0
+    assert all(most / 2 <= wait <= most for wait, most in zip(waits[1:], [2, 4, 8, 8], strict=True))
+    assert len(seen) == 1
+    assert isinstance(error, ssepipe.Incomplete)
+
+
+def test_no_attempts_means_no_reconnect():
+    began, _, error = attempts(lambda _: reactivex.of(frame(META, 0)), ssepipe.Retry(attempts=0), *STAGES)
+    assert (len(began), error.status) == (1, "incomplete")
+
+
+def test_the_stack_stays_flat():
+    def connection(n):
+        return reactivex.of(frame(META if n < 5000 else END, n))
+
+    seen = reactivex.defer(lambda _, numbers=iter(range(9999)): connection(next(numbers))).pipe(
+        *STAGES, op.reconnect_on_eof(), ops.count()
+    )
+    assert seen.run() == 5001
+
+
+def test_long_quiet_connections_renew_the_budget():
+    def connection(n):
+        keepalives = reactivex.interval(15).pipe(ops.take(120), ops.map(lambda _: b": keepalive\n\n"))
+        return keepalives if n < 20 else reactivex.of(frame(END, 1))
+
+    began, seen, error = attempts(connection, ssepipe.Retry(attempts=2), *STAGES)
+    assert (len(began), len(seen), error) == (21, 1, None)
+
+
+@pytest.mark.parametrize("body", [b"retry: 7000\nid: 1\ndata: a\n\n", b"retry: 7000\n"])
+def test_the_retry_field_is_honoured_past_max_delay(body):
+    began, _, _ = attempts(lambda _: reactivex.of(body), ssepipe.Retry(attempts=1, max_delay=1), op.frame())
+    assert began == [0, 7]
+
+
+def test_an_error_of_the_users_own_is_not_retried():
+    began, _, error = attempts(lambda _: reactivex.throw(KeyError("mine")), ssepipe.Retry(), *STAGES)
+    assert (len(began), type(error)) == (1, KeyError)

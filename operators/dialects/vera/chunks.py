@@ -16,6 +16,29 @@ class Tool(Vocabulary):
 
 
 DOCUMENT_TOOLS = (Tool.PATIENT_HANDOUT, Tool.PRIOR_AUTH)
+# Frames that Vera promises to filter out.
+PRIVATE_TYPES = {
+    "data-ast-patch",
+    "data-langfuse-trace-id",
+    "data-thread-id",
+    "file",
+    "message-metadata",
+    "reasoning-delta",
+    "reasoning-end",
+    "reasoning-file",
+    "reasoning-start",
+    "source-document",
+    "source-url",
+    "tool-approval-request",
+    "tool-approval-response",
+    "tool-input-delta",
+    "tool-input-error",
+    "tool-input-start",
+    "tool-output-denied",
+    "tool-output-error",
+}
+# Classes without fields, so that such a frame can neither break the answer nor become a part of it.
+PRIVATE_CHUNKS = [attrs.make_class("Private", {}, (Chunk,), {"type": name}) for name in PRIVATE_TYPES]
 
 
 def tool_named_by(call_id: str) -> str:

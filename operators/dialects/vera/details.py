@@ -20,9 +20,9 @@ class VeraDetails(Details):
         self._withheld: list[str] = []
 
     def see(self, chunk: Chunk) -> None:
-        if isinstance(chunk, Suggestions):
+        if type(chunk) is Suggestions:
             self._suggestions = chunk.questions
-        elif isinstance(chunk, Withheld):
+        elif type(chunk) is Withheld:
             self._withheld.append(chunk.kind)
 
     def fields(self, result: Result) -> Mapping[str, Any]:

@@ -12,7 +12,7 @@ from ssepipe.operators.citations.resolve import resolve_citations
 from ssepipe.operators.citations.sources import Source, Sources
 from ssepipe.operators.dialects.base import Dialect, Recovery, recover_if_transient
 from ssepipe.operators.dialects.endings import FinishEnding
-from ssepipe.operators.dialects.vera.chunks import Suggestions, Tool
+from ssepipe.operators.dialects.vera.chunks import PRIVATE_CHUNKS, Suggestions, Tool
 from ssepipe.operators.dialects.vera.details import VeraDetails
 from ssepipe.operators.dialects.vera.json_body import THREAD_HEADER
 from ssepipe.operators.dialects.vera.recognition import is_vera
@@ -76,7 +76,7 @@ VERA = Dialect(
         "request_id": "x-vera-request-id",
         "protocol_version": "x-vercel-ai-ui-message-stream",
     },
-    chunks=(Sources, Suggestions),
+    chunks=(Sources, Suggestions, *PRIVATE_CHUNKS),
     recognises=is_vera,
     operators=_operators,
     details=VeraDetails,

@@ -47,10 +47,15 @@ class _Converter(Stage[bytes, bytes]):
             raise self._too_deep() from None
         except ValueError:
             return self._salvage(self._body.decode("utf-8", "ignore"), error, out)
-        if (thread_id := typed(body.get("thread_id"), str)) and THREAD_HEADER not in self._headers:
-            self.announce(Responded({**self._headers, THREAD_HEADER: thread_id}), out)
+        self._start(body, out)
         out += [*map(_event, _chunks(body)), b"data: [DONE]\n\n"]
         return None
+
+    def _start(self, body: Json, out: list[bytes]) -> None:
+        if (thread_id := typed(body.get("thread_id"), str)) and THREAD_HEADER not in self._headers:
+            self.announce(Responded({**self._headers, THREAD_HEADER: thread_id}), out)
+        if "message_id" in body:
+            out.append(_event({"type": "start", "messageId": body["message_id"]}))
 
     def _checked(self, body: Any) -> Json:
         if json_text.is_deeper_than(body, self._limits.json_depth):
@@ -65,11 +70,13 @@ class _Converter(Stage[bytes, bytes]):
         raise ProtocolError("the JSON body has a missing or mistyped 'answer'")
 
     def _salvage(self, text: str, error: Exception | None, out: list[bytes]) -> Exception:
-        """Of a cut body only the text is kept: half of an id or a DOI would be a wrong one."""
+        """Of a cut body the text and the whole ids are kept. Half of an id or a source would be a wrong one."""
         begun = typed(parse_partial(text), dict)
         if begun is None and text.strip():
             return error or ProtocolError("the body is not valid JSON")
-        if answer := typed((begun or {}).get("answer"), str):
+        begun = begun or {}
+        self._start(dict(list(begun.items())[:-1]), out)
+        if answer := typed(begun.get("answer"), str):
             out += map(_event, _text(answer)[:-1])
         return error or Dropped("the JSON body broke off")
 
@@ -82,7 +89,6 @@ def _event(chunk: Json) -> bytes:
 
 
 def _chunks(body: Json) -> Iterator[Json]:
-    yield {"type": "start", "messageId": body.get("message_id")}
     yield {"type": "start-step"}
     if body.get("references"):
         yield {"type": "data-sources", "id": "sources-1", "data": {"sources": body["references"]}}

@@ -4,29 +4,10 @@ import copy
 
 from ssepipe.operators import json_text
 from ssepipe.operators.chunks import Chunk, Restarted, TextDelta, ToolInputAvailable, ToolOutputAvailable
-from ssepipe.operators.dialects.vera.chunks import Tool, Withheld, tool_named_by
+from ssepipe.operators.dialects.vera.chunks import PRIVATE_TYPES, Tool, Withheld, tool_named_by
 from ssepipe.operators.stage import Operator, Stage, lift
 
-_PRIVATE_TYPES = {
-    "data-ast-patch",
-    "data-langfuse-trace-id",
-    "data-thread-id",
-    "file",
-    "message-metadata",
-    "reasoning-delta",
-    "reasoning-end",
-    "reasoning-file",
-    "reasoning-start",
-    "source-document",
-    "source-url",
-    "tool-approval-request",
-    "tool-approval-response",
-    "tool-input-delta",
-    "tool-input-error",
-    "tool-input-start",
-    "tool-output-denied",
-    "tool-output-error",
-}
+_TOOL_CHUNKS = (ToolInputAvailable, ToolOutputAvailable)
 _PRIVATE_TOOLS = (Tool.RETRIEVE, Tool.DRUG)
 _PRIVATE_FIELD = "providerMetadata"
 
@@ -44,15 +25,15 @@ class _Withholder(Stage[Chunk, Chunk]):
                 self._screen(chunk, out)
 
     def _screen(self, chunk: Chunk, out: list[Chunk]) -> None:
-        if isinstance(chunk, Restarted):
+        if type(chunk) is Restarted:
             self._reported.clear()
             self._private_calls.clear()
-        elif getattr(chunk, "tool_name", None) in _PRIVATE_TOOLS:
-            self._private_calls.add(chunk.raw["toolCallId"])
+        elif type(chunk) is ToolInputAvailable and chunk.tool_name in _PRIVATE_TOOLS:
+            self._private_calls.add(chunk.tool_call_id)
 
-        if chunk.type in _PRIVATE_TYPES:
+        if chunk.type in PRIVATE_TYPES:
             self._report(chunk.type, out)
-        elif isinstance(chunk, ToolInputAvailable | ToolOutputAvailable) and self._is_private(chunk.tool_call_id):
+        elif isinstance(chunk, _TOOL_CHUNKS) and self._is_private(chunk.tool_call_id):
             self._report(f"{chunk.type} of a lookup tool", out)
         elif _PRIVATE_FIELD.encode() in chunk.to_json() and _PRIVATE_FIELD in chunk.raw:
             self._report(_PRIVATE_FIELD, out)

@@ -52,6 +52,8 @@ class Refused(StreamError):
 class Unreachable(StreamError):
     """No connection was made, so the request was surely not sent."""
 
+    lasting = False  # trying again would not help
+
 
 class ProtocolError(StreamError):
     """A frame is broken in a way that would change the answer."""

@@ -78,6 +78,8 @@ class Plan:
 
     def _choose_request(self, cause: StreamError) -> None:
         opening = self._opening
+        if isinstance(cause, Unreachable) and cause.lasting:
+            raise self._final(cause)
         if opening is None or isinstance(cause, Unreachable):
             return
         if not isinstance(cause, Refused):
@@ -104,7 +106,10 @@ class Plan:
             raise Incomplete("the answer has finished, and the service does not replay it", http_status=204)
         if lost:
             raise self._given_up(refusal, "the service lost the answer", Incomplete)
-        raise self._given_up(refusal, "the answer could not be resumed") if self._begun else refusal
+        raise self._final(refusal)
+
+    def _final(self, cause: StreamError) -> StreamError:
+        return self._given_up(cause, "the answer could not be resumed") if self._begun else cause
 
     def _spend_budget(self, cause: StreamError, lived: float) -> float:
         marks = (self._position.progress, self._position.unnamed)

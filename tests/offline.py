@@ -1,5 +1,7 @@
 """Runs operators on items in memory."""
 
+from itertools import pairwise
+
 import reactivex
 
 from ssepipe import operators as op
@@ -22,4 +24,4 @@ def result_of(reads, dialect=None):
 
 def cut(sequence, points):
     bounds = [0, *sorted(point % (len(sequence) + 1) for point in points), len(sequence)]
-    return [sequence[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+    return [sequence[start:end] for start, end in pairwise(bounds)]

@@ -1,5 +1,7 @@
 """The retry policy, on virtual time."""
 
+from itertools import count, pairwise
+
 import pytest
 import reactivex
 from reactivex import operators as ops
@@ -31,7 +33,7 @@ def attempts(connection, retry, *stages):
 def test_duplicates_are_not_progress_and_the_waits_grow():
     retry = ssepipe.Retry(attempts=5, first_delay=1, max_delay=8)
     began, seen, error = attempts(lambda _: reactivex.of(frame(META, 0)), retry, *STAGES)
-    waits = [later - earlier for earlier, later in zip(began, began[1:], strict=False)]
+    waits = [later - earlier for earlier, later in pairwise(began)]
     assert waits[0] == 0
     assert all(most / 2 <= wait <= most for wait, most in zip(waits[1:], [2, 4, 8, 8], strict=True))
     assert len(seen) == 1
@@ -47,9 +49,8 @@ def test_the_stack_stays_flat():
     def connection(n):
         return reactivex.of(frame(META if n < 5000 else END, n))
 
-    seen = reactivex.defer(lambda _, numbers=iter(range(9999)): connection(next(numbers))).pipe(
-        *STAGES, op.reconnect_on_eof(), ops.count()
-    )
+    numbers = count()
+    seen = reactivex.defer(lambda _: connection(next(numbers))).pipe(*STAGES, op.reconnect_on_eof(), ops.count())
     assert seen.run() == 5001
 
 

@@ -2,6 +2,8 @@ from . import novo as novo
 from . import operators as operators
 from . import sinks as sinks
 from . import testing as testing
+from .archive import load as load
+from .archive import stored as stored
 from .blocking import wait as wait
 from .capture import from_file as from_file
 from .capture import replay as replay

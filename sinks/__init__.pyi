@@ -9,4 +9,8 @@ from .protocol import Entry as Entry
 from .protocol import Sink as Sink
 from .protocol import Stored as Stored
 from .recorder import Recorder as Recorder
+from .stores.duckdb import DuckDB as DuckDB
+from .stores.jsonl import Jsonl as Jsonl
+from .stores.postgres import PostgreSQL as PostgreSQL
+from .stores.sqlite import SQLite as SQLite
 from .terminal import Terminal as Terminal

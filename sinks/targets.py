@@ -15,8 +15,18 @@ from ssepipe.sinks.protocol import Sink
 Target = Sink | str | os.PathLike[str] | Callable[[Any], object]
 
 # Module and class for each suffix and scheme. Modules are imported on use, as most need an extra.
-_BY_SUFFIX = {".sse": "recorder.Recorder", ".parquet": "parquet.Parquet", ".csv": "csv.Csv"}
-_BY_SCHEME: dict[str, str] = {"kafka": "kafka.Kafka"}
+_BY_SUFFIX = {
+    **dict.fromkeys([".sqlite", ".sqlite3", ".db"], "stores.sqlite.SQLite"),
+    **dict.fromkeys([".duckdb", ".ddb"], "stores.duckdb.DuckDB"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "stores.jsonl.Jsonl"),
+    ".sse": "recorder.Recorder",
+    ".parquet": "parquet.Parquet",
+    ".csv": "csv.Csv",
+}
+_BY_SCHEME: dict[str, str] = {
+    **dict.fromkeys(["postgresql", "postgres"], "stores.postgres.PostgreSQL"),
+    "kafka": "kafka.Kafka",
+}
 
 _lock = threading.Lock()
 _in_use: WeakValueDictionary[str, Sink] = WeakValueDictionary()

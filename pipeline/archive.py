@@ -1,0 +1,62 @@
+"""Reads stores. Nothing here creates or changes one."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ssepipe.blocking import wait
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.errors import SinkError, UsageError
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.result import Result
+from ssepipe.operators.tables import log_entries, storable
+from ssepipe.recipe import Recipe
+from ssepipe.sinks import Entry
+from ssepipe.sinks.delivery import name_of, sink_error
+from ssepipe.sinks.stores.connection import Connection
+from ssepipe.sinks.stores.store import Store
+from ssepipe.sinks.targets import Target, sink_for
+from ssepipe.stream import Stream
+
+
+def stored(target: Target) -> list[StreamInfo]:
+    """The streams in a store, oldest first. `status` is None for one that is running, or whose process died."""
+    with _reading(_store(target)) as connection:
+        return sorted(connection.streams(), key=lambda info: (info.started_at or 0, info.stream_id))
+
+
+def load(target: Target, stream_id: str, *, dialect: Dialect | str | None = None, keep_chunks: bool = False) -> Result:
+    """A stored stream's `Result`, whole or not, rebuilt from its log. A dialect of your own goes in `dialect`."""
+    store, name = _store(target), storable(str(stream_id))
+    with _reading(store) as connection:
+        if (found := connection.find(name)) is None:
+            raise UsageError(f"{store.name} holds no stream {stream_id!r}")
+
+        async def read(seq: int, limit: int) -> list[Entry]:
+            try:
+                return log_entries(await asyncio.to_thread(connection.chunks, name, seq, limit))
+            except SinkError:
+                raise
+            except Exception as error:  # must not pass for a fault of the stream's
+                raise SinkError(f"the log could not be read ({type(error).__name__})") from error
+
+        return wait(Stream(Recipe.of_log(found, read, dialect), keep_chunks=keep_chunks).result(check=False))
+
+
+def _store(target: Target) -> Store:
+    if not isinstance(sink := sink_for(target), Store):
+        raise UsageError(f"streams cannot be loaded from {name_of(sink)}: use SQLite, DuckDB, PostgreSQL or JSONL")
+    return sink
+
+
+@contextmanager
+def _reading(store: Store) -> Iterator[Connection]:
+    try:
+        with store.reading() as connection:
+            yield connection
+    except FileNotFoundError:
+        raise UsageError(f"there is no store at {store.name}") from None
+    except UsageError:
+        raise
+    except Exception as error:
+        raise sink_error(store, error) from error

@@ -1,0 +1,1 @@
+"""Sinks that hold each chunk exactly once, and that streams resume from."""

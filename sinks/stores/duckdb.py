@@ -1,0 +1,120 @@
+"""DuckDB."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from ssepipe.operators.errors import SinkError
+from ssepipe.operators.extras import needs_extra
+from ssepipe.operators.tables import CHUNKS, Row, Table, Type
+from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
+from ssepipe.sinks.stores.file_locks import FileLocks
+from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
+from ssepipe.sinks.stores.sql import SqlConnection, column_list
+
+with needs_extra("duckdb"):
+    import duckdb
+    import pyarrow  # noqa: F401 (so that its absence names this extra)
+
+from ssepipe.operators.tables.arrow import arrow_table
+
+# DuckDB's errors have no codes.
+_CAUSES = {
+    "No space left": DISK_FULL,
+    "quota exceeded": DISK_FULL,
+    "File too large": "the file may not grow any larger",
+    "not a valid DuckDB database": "the file is not a DuckDB database, and was left untouched",
+    "Permission denied": "permission denied",
+    "Read-only file system": "the file or its folder is read-only",
+    "version number": "the file is from another version of DuckDB",
+}
+
+
+class DuckDB(LocalStore):
+    """Exactly once, in a DuckDB file. While it is being written, no other process can open it."""
+
+    def _connect(self, *, writing: bool) -> "_Connection":
+        return _Connection(self.path, writing=writing)
+
+    def _explain(self, error: Exception) -> SinkError | None:
+        if not isinstance(error, duckdb.Error):
+            return None
+        if isinstance(error, duckdb.ConstraintException | duckdb.ConversionException):
+            return RowsRefused(f"a row was refused ({type(error).__name__})")
+        message = str(error)
+        if "Could not set lock" in message or "different configuration" in message:
+            return Locked(f"{LOCKED}: while one process writes a DuckDB file, no other may have it open")
+        return next((SinkError(cause) for words, cause in _CAUSES.items() if words in message), None)
+
+
+class _Connection(SqlConnection):
+    types: ClassVar[Mapping[Type, str]] = {
+        Type.TEXT: "VARCHAR",
+        Type.INTEGER: "BIGINT",
+        Type.FLOAT: "DOUBLE",
+        Type.BOOLEAN: "BOOLEAN",
+        Type.TIMESTAMP: "TIMESTAMPTZ",
+        Type.JSON: "VARCHAR",  # its JSON type refuses lone surrogates
+    }
+    unindexed = (CHUNKS,)  # DuckDB keeps an index in memory, where this one would grow with the log
+    columns_query = """
+        SELECT lower(table_name), column_name FROM duckdb_columns()
+        WHERE database_name = current_database() AND schema_name = current_schema()
+    """
+
+    def __init__(self, path: str, *, writing: bool) -> None:
+        if writing and not os.path.exists(path):
+            _create(path)
+        os.stat(path)
+        try:
+            self._db = duckdb.connect(path, read_only=not writing)
+        except duckdb.ConnectionException:
+            if writing:
+                raise
+            self._db = duckdb.connect(path)  # this process has it open for writing, and must share that
+        self._journal = f"{path}.wal"
+        self._locks = FileLocks(path)
+
+    def prepare(self) -> Locks:
+        if self.missing_tables():
+            with self.transaction():
+                self.create_missing_tables()
+        return self._locks
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        create_private(self._journal)  # DuckDB would make it readable by all, anew after each checkpoint
+        with super().transaction():
+            yield
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self._db.execute(sql, parameters).fetchall()
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        self._db.register("ssepipe_rows", arrow_table(table, rows))
+        self._db.execute(f"INSERT INTO {table.name} ({column_list(table.names)}) FROM ssepipe_rows")
+        self._db.unregister("ssepipe_rows")
+
+    def close(self) -> None:
+        try:
+            self._db.close()
+        finally:
+            self._locks.release_all()
+
+
+def _create(path: str) -> None:
+    """DuckDB takes no empty file, and makes its own readable by all. So it is made in a private folder."""
+    with tempfile.TemporaryDirectory(prefix=".ssepipe-", dir=os.path.dirname(path)) as folder:
+        draft = os.path.join(folder, "new.duckdb")
+        duckdb.connect(draft).close()
+        os.chmod(draft, 0o600)
+        locks = FileLocks(path)
+        if not locks.take("\0"):  # no stream has this name
+            raise Locked(LOCKED)
+        try:
+            if not os.path.exists(path):
+                os.rename(draft, path)
+        finally:
+            locks.release_all()

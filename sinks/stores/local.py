@@ -1,0 +1,23 @@
+"""What the stores in local files share."""
+
+import os
+from contextlib import suppress
+
+from ssepipe.sinks.files import owner_only
+from ssepipe.sinks.stores.store import TIMEOUT, Store
+
+LOCKED = "another program has locked the file"
+DISK_FULL = "the disk is full"
+
+
+class LocalStore(Store):
+    def __init__(self, path: str | os.PathLike[str], *, timeout: float = TIMEOUT) -> None:
+        """`timeout` is how many seconds to wait while another program has locked the file."""
+        self.path = os.path.realpath(os.path.expanduser(path))
+        super().__init__(self.path, timeout)
+
+
+def create_private(path: str) -> None:
+    """Make an empty file if there is none. One that exists is not opened: closing it would free a driver's locks."""
+    with suppress(FileExistsError):
+        os.close(owner_only(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))

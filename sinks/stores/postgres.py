@@ -1,0 +1,118 @@
+"""PostgreSQL."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from ssepipe.operators.errors import SinkError, UsageError
+from ssepipe.operators.extras import needs_extra
+from ssepipe.operators.tables import Row, Table, Type
+from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
+from ssepipe.sinks.stores.file_locks import lock_number
+from ssepipe.sinks.stores.sql import SqlConnection, column_list
+from ssepipe.sinks.stores.store import TIMEOUT, Store
+
+with needs_extra("postgres"):
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.types.string import TextLoader
+
+# Without these, either side would take hours to notice that the other's machine is gone.
+_CLIENT_DEFAULTS = {"keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 60_000}
+_SERVER_SETTINGS = {"tcp_keepalives_idle": "20", "tcp_keepalives_interval": "5", "tcp_keepalives_count": "4"}
+_LOST = "the connection to the database was lost"
+_CAUSES = {
+    "53100": "the database's disk is full",
+    "53200": "the server is out of memory, or of locks (max_locks_per_transaction)",
+    "42501": "permission denied",
+    "25006": "the database is read-only",
+    "3F000": "no schema of the search_path exists",
+}
+
+
+class PostgreSQL(Store):
+    """Exactly once, in the first schema of the connection's `search_path`."""
+
+    def __init__(self, url: str, *, timeout: float = TIMEOUT) -> None:
+        """`url` is a libpq URL or connection string. `timeout` is the seconds to wait for a connection or a table."""
+        try:
+            self._settings: dict[str, Any] = conninfo_to_dict(url)
+        except psycopg.Error:
+            raise UsageError("the PostgreSQL URL is not valid") from None  # libpq's message quotes it
+        host, port, database = (self._settings.get(key, "") for key in ("host", "port", "dbname"))
+        # An unescaped @ or / in a password leaves pieces of it in these fields.
+        if "://" in url and ("@" in f"{host}{port}{database}" or port.strip("0123456789,")):
+            raise UsageError("the PostgreSQL URL is not valid: percent-encode any @ or / in its password")
+        super().__init__(f"postgresql://{host}{port and ':'}{port}/{database}", timeout)
+
+    def _connect(self, *, writing: bool) -> "_Connection":
+        defaults: dict[str, Any] = {**_CLIENT_DEFAULTS, "fallback_application_name": "ssepipe"}
+        if "PGCONNECT_TIMEOUT" not in os.environ:
+            defaults["connect_timeout"] = max(int(self.timeout), 2)
+        try:
+            db = psycopg.connect(autocommit=True, **{**defaults, **self._settings, "client_encoding": "utf8"})
+        except psycopg.OperationalError as error:  # no row has been sent, and libpq names no password
+            raise SinkError(" ".join(str(error).partition("\n")[0].split())) from error
+        return _Connection(db, self.timeout)
+
+    def _explain(self, error: Exception) -> SinkError | None:
+        if not isinstance(error, psycopg.Error):
+            return None
+        state = error.sqlstate or ""
+        if isinstance(error, psycopg.DataError | psycopg.IntegrityError) or state.startswith("54"):
+            return RowsRefused(f"a row was refused ({type(error).__name__})")
+        if state == "55P03":
+            return Locked("another program has locked a table")
+        if state.startswith(("08", "57P")) or (not state and isinstance(error, psycopg.OperationalError)):
+            return SinkError(_LOST)
+        return SinkError(_CAUSES[state]) if state in _CAUSES else None
+
+
+class _Connection(SqlConnection):
+    types: ClassVar[Mapping[Type, str]] = {
+        Type.TEXT: "text",
+        Type.INTEGER: "bigint",
+        Type.FLOAT: "double precision",
+        Type.BOOLEAN: "boolean",
+        Type.TIMESTAMP: "timestamptz",
+        Type.JSON: "json",  # jsonb refuses NULs and lone surrogates, and would not keep the text as sent
+    }
+    columns_query = """
+        SELECT relname, attname FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+        WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema()) AND relkind <> 'i'
+    """
+
+    def __init__(self, db: "psycopg.Connection[Row]", timeout: float) -> None:
+        self._db, self._timeout = db, timeout
+        db.adapters.register_loader("json", TextLoader)
+
+    def prepare(self) -> Locks:
+        settings = {**_SERVER_SETTINGS, "lock_timeout": f"{max(int(self._timeout * 1000), 1)}ms"}
+        calls = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in settings.items())
+        self._schema = self.query(f"SELECT current_schema(), {calls}")[0][0]
+        if self.missing_tables():
+            with self.transaction():
+                self.query("SELECT pg_advisory_xact_lock(?)", [self._lock_number("\0")])  # no stream has this name
+                self.create_missing_tables()
+        return self
+
+    def take(self, stream_id: str) -> bool:
+        return bool(self.query("SELECT pg_try_advisory_lock(?)", [self._lock_number(stream_id)])[0][0])
+
+    def release(self, stream_id: str) -> None:
+        self.query("SELECT pg_advisory_unlock(?)", [self._lock_number(stream_id)])
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        cursor = self._db.execute(sql.replace("?", "%s"), parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        with self._db.cursor().copy(f"COPY {table.name} ({column_list(table.names)}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _lock_number(self, stream_id: str) -> int:
+        return lock_number(f"{self._schema}\0{stream_id}")

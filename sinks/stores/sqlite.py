@@ -1,0 +1,99 @@
+"""SQLite, the store that needs no extra."""
+
+import os
+import sqlite3
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ssepipe.operators.errors import SinkError
+from ssepipe.operators.tables import Row, Table, Type
+from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
+from ssepipe.sinks.stores.file_locks import FileLocks
+from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
+from ssepipe.sinks.stores.sql import SqlConnection, column_list, placeholders
+
+_CAUSES = {
+    sqlite3.SQLITE_FULL: DISK_FULL,
+    sqlite3.SQLITE_IOERR: "the file could not be read or written: the disk may be full",
+    sqlite3.SQLITE_READONLY: "the file or its folder is read-only",
+    sqlite3.SQLITE_CANTOPEN: "the file could not be opened",
+    sqlite3.SQLITE_NOTADB: "the file is not an SQLite database, and was left untouched",
+    sqlite3.SQLITE_CORRUPT: "the file is damaged",
+}
+
+
+class SQLite(LocalStore):
+    """Exactly once, in an SQLite file. Other programs can read it, and other processes write it, meanwhile."""
+
+    def _connect(self, *, writing: bool) -> "SqliteConnection":
+        return SqliteConnection(self.path, self.timeout, writing=writing)
+
+    def _explain(self, error: Exception) -> SinkError | None:
+        return explain(error)
+
+
+class SqliteConnection(SqlConnection):
+    types: ClassVar[Mapping[Type, str]] = {
+        **dict.fromkeys(Type, "TEXT"),
+        Type.INTEGER: "INTEGER",
+        Type.FLOAT: "REAL",
+        Type.BOOLEAN: "BOOLEAN",
+    }
+    begin = "BEGIN IMMEDIATE"
+    columns_query = """
+        SELECT lower(t.name), c.name FROM sqlite_master t, pragma_table_info(t.name) c
+        WHERE t.type = 'table' AND t.sql NOT LIKE 'CREATE VIRTUAL%'
+        UNION ALL SELECT lower(name), '' FROM sqlite_master
+    """
+
+    def __init__(self, path: str, timeout: float, *, writing: bool) -> None:
+        create_private(path) if writing else os.stat(path)  # SQLite gives its journals the file's permissions
+        uri = f"{Path(path).as_uri()}?{'mode=rw' if writing else _reading_mode(path)}"
+        # A writer does not wait here but in `Store`, where streams wait together and can be cancelled.
+        self._db = sqlite3.connect(
+            uri, 0 if writing else timeout, uri=True, isolation_level=None, check_same_thread=False
+        )
+        self._timeout = timeout
+        self._locks = FileLocks(path)
+
+    def prepare(self) -> Locks:
+        missing = self.missing_tables()
+        self.query("PRAGMA journal_mode = WAL")
+        self.query("PRAGMA synchronous = FULL")
+        if missing:
+            with self.transaction():
+                self.create_missing_tables()
+        self.query(f"PRAGMA busy_timeout = {int(min(self._timeout * 1000, 2**31 - 1))}")
+        return self._locks
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self._db.execute(sql, parameters).fetchall()
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        sql = f"INSERT INTO {table.name} ({column_list(table.names)}) VALUES ({placeholders(len(table.names))})"
+        self._db.executemany(sql, rows)
+
+    def close(self) -> None:
+        try:
+            self._db.close()
+        finally:
+            self._locks.release_all()
+
+
+def _reading_mode(path: str) -> str:
+    if os.path.exists(f"{path}-wal"):
+        return "mode=ro"
+    # A read-only connection would leave journals behind, and fails where it cannot make them.
+    return "mode=rw" if os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK) else "immutable=1"
+
+
+def explain(error: Exception) -> SinkError | None:
+    if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
+        return RowsRefused(f"a row was refused ({getattr(error, 'sqlite_errorname', 'too large')})")
+    if not isinstance(error, sqlite3.Error) or not hasattr(error, "sqlite_errorcode"):
+        return None
+    code = error.sqlite_errorcode & 0xFF
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+        return Locked(LOCKED)
+    return SinkError(_CAUSES.get(code, error.sqlite_errorname))

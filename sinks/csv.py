@@ -4,21 +4,15 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable
-from operator import itemgetter
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
-from ssepipe.operators.tables import Row, Table, Type
+from ssepipe.operators.tables import Columns, Table, Type
 from ssepipe.sinks.file_set import TableWriter
 from ssepipe.sinks.table_files import TableFiles
 
-# Text that starts with an apostrophe gets one too, so that removing one always gives the text back.
+# What a spreadsheet may run as a formula. An apostrophe gets one too, so removing one always gives the text back.
 _NEEDS_APOSTROPHE = re.compile(r"['\t\r\n]|\s*[-=+@＝＋－＠]")
-
-
-def as_text(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return "'" + text if _NEEDS_APOSTROPHE.match(text) else text
 
 
 class Csv(TableFiles):
@@ -42,14 +36,20 @@ class _Lines:
         self._file = file
         self._csv = csv.writer(file)
         self._csv.writerow(table.names)
-        # JSON needs no guard: of its values only a negative number starts like a formula.
-        self._texts = [n for n, column in enumerate(table.columns) if column.type is Type.TEXT]
+        self._table = table
 
-    def write(self, rows: list[Row]) -> None:
-        for n in self._texts:
-            if any(text and _NEEDS_APOSTROPHE.match(text) for text in set(map(itemgetter(n), rows))):
-                rows = [(*row[:n], row[n] and as_text(row[n]), *row[n + 1 :]) for row in rows]
-        self._csv.writerows(rows)
+    def write(self, columns: Columns) -> None:
+        # JSON needs no guard: of its values only a negative number starts like a formula.
+        guarded = [
+            _as_text(cells) if column.type is Type.TEXT else cells
+            for column, cells in zip(self._table.columns, columns, strict=True)
+        ]
+        self._csv.writerows(zip(*guarded, strict=True))
 
     def close(self) -> None:
         self._file.detach()
+
+
+def _as_text(cells: Sequence[str | None]) -> Sequence[str | None]:
+    formulas = {cell for cell in set(cells) if cell and _NEEDS_APOSTROPHE.match(cell)}
+    return [f"'{cell}" if cell in formulas else cell for cell in cells] if formulas else cells

@@ -10,14 +10,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from ssepipe.operators.tables import RESULTS, Row, Table
+from ssepipe.operators.tables import RESULTS, Columns, Table
 from ssepipe.sinks.files import owner_only
 
 _log = logging.getLogger("ssepipe")
 
 
 class TableWriter(Protocol):
-    def write(self, rows: list[Row]) -> None: ...
+    def write(self, columns: Columns) -> None: ...
 
     def close(self) -> None:
         """Write what is left. The file stays open."""
@@ -43,9 +43,9 @@ class FileSet:
         if self._failure:
             raise self._failure
 
-    def write(self, table: Table, rows: list[Row]) -> None:
+    def write(self, table: Table, columns: Columns) -> None:
         with self._all_or_nothing():
-            self._writers[table].write(rows)
+            self._writers[table].write(columns)
 
     def publish(self) -> dict[str, Path]:
         """Returns the path of each table."""

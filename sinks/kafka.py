@@ -22,7 +22,7 @@ from ssepipe.operators.tables import (
     RESULTS,
     Row,
     Table,
-    chunk_rows,
+    chunk_columns,
     result_rows,
     storable,
     tables_named,
@@ -90,7 +90,8 @@ class Kafka(SharedSink):
     def write(self, batch: Batch[Chunk]) -> None:
         self._raise_failure(key := _key(batch.stream))
         if CHUNKS in self._structs:
-            self._send(key, CHUNKS, chunk_rows(batch.stream.stream_id, batch.entries()), batch.seq)
+            columns = chunk_columns(batch.stream.stream_id, batch.items, batch.seq, batch.received_at)
+            self._send(key, CHUNKS, zip(*columns, strict=True), batch.seq)
 
     def flush(self) -> None:
         self._producer.flush()  # each message is acknowledged or has failed within the timeout
@@ -114,7 +115,7 @@ class Kafka(SharedSink):
             self.flush()
             self._raise_failure(key)
 
-    def _send(self, key: bytes, table: Table, rows: list[Row], first_seq: int, *more: tuple[str, bytes]) -> None:
+    def _send(self, key: bytes, table: Table, rows: Iterable[Row], first_seq: int, *more: tuple[str, bytes]) -> None:
         produce, topic, struct, encode = self._producer.produce, self._topic, self._structs[table], msgspec.json.encode
         headers = [("table", table.name.encode()), ("format", b"%d" % FORMAT_VERSION), *more]
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,7 @@ with needs_extra("otel"):
     from opentelemetry import context, trace
 
 _Attributes = dict[str, Any]
+_RUNS_REMEMBERED = 4096
 
 # The run's attributes, and the columns of `results` that fill them.
 _FROM_RESULTS = {
@@ -57,11 +59,15 @@ class OpenTelemetry(Sink):
         self._tracer = trace.get_tracer("ssepipe", tracer_provider=tracer_provider)
         self._content = content
         self._runs: dict[str, list[_Run]] = {}  # by stream id, which several readers may share
+        # A worker may be read after its run has stopped.
+        self._stopped: OrderedDict[str, trace.SpanContext] = OrderedDict()
 
     async def open(self, stream: StreamInfo) -> None:
         # A coroutine, since the caller's current span is not known on the sink's thread.
         parent = next(iter(self._runs.get(stream.parent_id or "", ())), None)
-        self._runs.setdefault(stream.stream_id, []).append(_Run(stream, context.get_current(), parent))
+        stopped = self._stopped.get(stream.parent_id or "")
+        caller = trace.set_span_in_context(trace.NonRecordingSpan(stopped)) if stopped else context.get_current()
+        self._runs.setdefault(stream.stream_id, []).append(_Run(stream, caller, parent))
 
     async def write(self, batch: Batch[Chunk]) -> None:
         self._runs[batch.stream.stream_id][0].info = batch.stream  # a store may know of an earlier start
@@ -73,7 +79,11 @@ class OpenTelemetry(Sink):
             del self._runs[result.stream_id]
         if result.info.status:
             run.info = result.info
-            await asyncio.to_thread(self._emit, self._begin(run), result)  # an exporter may block
+            span = self._begin(run)
+            self._stopped[result.stream_id] = span.get_span_context()
+            if len(self._stopped) > _RUNS_REMEMBERED:
+                self._stopped.popitem(last=False)
+            await asyncio.to_thread(self._emit, span, result)  # an exporter may block
 
     def _begin(self, run: _Run) -> trace.Span:
         """Start the run's span, unless one of its workers has needed it already."""

@@ -1,11 +1,10 @@
 """The tables as Parquet files."""
 
-from operator import itemgetter
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.tables import Row, Table, Type
-from ssepipe.operators.tables.arrow import arrow_schema, arrow_table
+from ssepipe.operators.tables import CHUNKS, Columns, Table, Type
+from ssepipe.operators.tables.arrow import arrow_columns, arrow_schema
 from ssepipe.sinks.file_set import TableWriter
 from ssepipe.sinks.table_files import TableFiles
 
@@ -31,22 +30,31 @@ class Parquet(TableFiles):
 class _RowGroups:
     def __init__(self, file: BinaryIO, table: Table) -> None:
         self._table = table
-        self._writer = pq.ParquetWriter(file, arrow_schema(table), compression="zstd")
-        self._texts = [itemgetter(n) for n, column in enumerate(table.columns) if column.type in (Type.TEXT, Type.JSON)]
-        self._rows: list[Row] = []
-        self._characters = 0
+        # Dictionaries and statistics pay only where values repeat or are filtered by.
+        short = [column.name for column in table.columns if column.type is not Type.JSON]
+        repeating = [column.name for column in table.columns if column.type in (Type.TEXT, Type.TIMESTAMP)]
+        self._writer = pq.ParquetWriter(
+            file, arrow_schema(table), compression="zstd", use_dictionary=repeating, write_statistics=short
+        )
+        self._begin_group()
 
-    def write(self, rows: list[Row]) -> None:
-        self._rows += rows
-        self._characters += sum(sum(map(len, filter(None, map(text, rows)))) for text in self._texts)
-        if len(self._rows) >= _GROUP_ROWS or self._characters >= _GROUP_CHARACTERS:
-            self._write_group()
+    def write(self, columns: Columns) -> None:
+        for column, waiting, cells in zip(self._table.columns, self._waiting, columns, strict=True):
+            waiting += cells
+            if column.type is Type.JSON or (column.type is Type.TEXT and self._table is not CHUNKS):  # can be long
+                self._characters += sum(map(len, filter(None, cells)))
+        if len(self._waiting[0]) >= _GROUP_ROWS or self._characters >= _GROUP_CHARACTERS:
+            self._end_group()
+            self._begin_group()
 
     def close(self) -> None:
         with self._writer:
-            self._write_group()
+            self._end_group()
 
-    def _write_group(self) -> None:
-        rows, self._rows, self._characters = self._rows, [], 0
-        if rows:
-            self._writer.write_table(arrow_table(self._table, rows))
+    def _begin_group(self) -> None:
+        self._waiting: list[list[Any]] = [[] for _ in self._table.columns]
+        self._characters = 0
+
+    def _end_group(self) -> None:
+        if self._waiting[0]:
+            self._writer.write_table(arrow_columns(self._table, [*self._waiting]))

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.result import Result
-from ssepipe.operators.tables import CHUNKS, Table, chunk_rows, result_rows, tables_named
+from ssepipe.operators.tables import CHUNKS, Table, chunk_columns, result_rows, tables_named
 from ssepipe.sinks.file_set import FileSet, TableWriter
 from ssepipe.sinks.protocol import Batch, Busy
 from ssepipe.sinks.shared import SharedSink
@@ -40,14 +40,14 @@ class TableFiles(SharedSink):
     def write(self, batch: Batch[Chunk]) -> None:
         if CHUNKS in self._tables:
             stream_id = batch.stream.stream_id
-            self._writing[stream_id].write(CHUNKS, chunk_rows(stream_id, batch.entries()))
+            self._writing[stream_id].write(CHUNKS, chunk_columns(stream_id, batch.items, batch.seq, batch.received_at))
 
     def close(self, result: Result) -> None:
         files = self._writing.pop(result.stream_id)
         try:
             for table in self._tables:
                 if result.info.status and table is not CHUNKS:
-                    files.write(table, result_rows(table, result))
+                    files.write(table, table.transposed(result_rows(table, result)))
         finally:
             self._leave()
 

@@ -1,6 +1,6 @@
 """Streams as tidy tables: one schema, and rows that are the same in every destination."""
 
-from ssepipe.operators.tables.chunk_rows import chunk_rows, log_entries
+from ssepipe.operators.tables.chunk_rows import chunk_columns, chunk_rows, log_entries
 from ssepipe.operators.tables.result_rows import result_rows
 from ssepipe.operators.tables.schema import (
     CHUNKS,
@@ -9,6 +9,7 @@ from ssepipe.operators.tables.schema import (
     RESULTS,
     TABLES,
     Column,
+    Columns,
     Row,
     Table,
     table_named,
@@ -23,9 +24,11 @@ __all__ = [
     "RESULT_TABLES",
     "TABLES",
     "Column",
+    "Columns",
     "Row",
     "Table",
     "Type",
+    "chunk_columns",
     "chunk_rows",
     "log_entries",
     "result_rows",

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.tables.schema import FORMAT_VERSION, Row, Table
+from ssepipe.operators.tables.schema import FORMAT_VERSION, Columns, Row, Table
 from ssepipe.operators.tables.values import Type
 
 with needs_extra("parquet"):
@@ -27,8 +28,15 @@ def arrow_schema(table: Table) -> pa.Schema:
 
 
 def arrow_table(table: Table, rows: Sequence[Row]) -> pa.Table:
-    arrays = []
-    for index, column in enumerate(table.columns):
-        held_as = Type.TEXT if column.type is Type.TIMESTAMP else column.type
-        arrays.append(pa.array([row[index] for row in rows], _TYPES[held_as]))
-    return pa.Table.from_arrays(arrays, schema=arrow_schema(table))  # which parses the timestamps
+    return arrow_columns(table, table.transposed(rows))
+
+
+def arrow_columns(table: Table, columns: Columns) -> pa.Table:
+    arrays = [_array(cells, column.type) for column, cells in zip(table.columns, columns, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=arrow_schema(table))
+
+
+def _array(cells: Sequence[Any], kind: Type) -> pa.Array:
+    if len(cells) > 1 and cells[0] is cells[-1] and cells.count(cells[0]) == len(cells):  # as a stream's id often is
+        return pa.repeat(_array(cells[:1], kind)[0], len(cells))
+    return pa.array(cells, pa.string()).cast(_TYPES[kind]) if kind is Type.TIMESTAMP else pa.array(cells, _TYPES[kind])

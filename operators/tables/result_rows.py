@@ -4,13 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import attrs
+
 from ssepipe.operators.citations.sources import Source
-from ssepipe.operators.result import Result
+from ssepipe.operators.citations.values import Citation
+from ssepipe.operators.result import Document, Result
 from ssepipe.operators.tables.schema import CITATIONS, RESULTS, SOURCES, TOOL_CALLS, TURNS, Row, Table
 from ssepipe.operators.tables.values import cell
 from ssepipe.operators.timeline import Span
 
 _Records = Iterator[dict[str, Any]]  # values by column name; a column that is left out is null
+_BETWEEN_DOCUMENTS = "\n\n"
 
 
 def result_rows(table: Table, result: Result) -> list[Row]:
@@ -20,25 +24,44 @@ def result_rows(table: Table, result: Result) -> list[Row]:
 
 
 def _results(result: Result) -> _Records:
-    info, documents = result.info, result.documents
-    only_documents = documents and not result.citations and not result.text.strip()
+    info, (text, citations) = result.info, _answer(result)
     yield {
         **_fields(result, "status", "error", "finish_reason", "ended_at"),
         **_fields(result, "thread_id", "message_id", "request_id", "run_id", "agent_id"),
         **_fields(result, "invented_count", "unresolved_ids", "suggestions", "problems"),
         **_fields(info, "question", "error_code", "dialect", "parent_id", "started_at", "reconnects"),
         **({} if info.parent_id else _usage(result.usage)),
-        "text": "\n\n".join(document.content for document in documents) if only_documents else result.text,
+        "text": text,
         "duration_seconds": _duration(info.started_at, result.ended_at),
-        "citation_count": len(result.citations),
-        "documents": [_fields(document, "kind", "title", "content") for document in documents],
+        "citation_count": len(citations),
+        "documents": list(map(_document, result.documents)),
         "labels": dict(info.labels),
     }
 
 
+def _answer(result: Result) -> tuple[str, list[Citation]]:
+    """The text and its citations. An answer that has only documents must not look empty, so they stand in."""
+    if result.text.strip() or result.citations or not result.documents:
+        return result.text, result.citations
+    citations: list[Citation] = []
+    at = 0
+    for document in result.documents:
+        citations += [attrs.evolve(each, start=at + each.start, end=at + each.end) for each in document.citations]
+        at += len(document.content) + len(_BETWEEN_DOCUMENTS)
+    return _BETWEEN_DOCUMENTS.join(document.content for document in result.documents), citations
+
+
+def _document(document: Document) -> dict[str, Any]:
+    citations = [
+        {**_fields(citation, "start", "end"), "source_ids": [source.source_id for source in citation.sources]}
+        for citation in document.citations
+    ]
+    return {**_fields(document, "kind", "title", "content"), "citations": citations}
+
+
 def _citations(result: Result) -> _Records:
     places = {source.source_id: index for index, source in enumerate(result.sources)}
-    for index, citation in enumerate(result.citations):
+    for index, citation in enumerate(_answer(result)[1]):
         for place in dict.fromkeys(places[source.source_id] for source in citation.sources):
             yield {
                 "citation_index": index,
@@ -49,7 +72,7 @@ def _citations(result: Result) -> _Records:
 
 
 def _sources(result: Result) -> _Records:
-    counts = Counter(n for citation in result.citations for n in {source.source_id for source in citation.sources})
+    counts = Counter(n for citation in _answer(result)[1] for n in {source.source_id for source in citation.sources})
     records = [_numbered_source(source, counts[source.source_id]) for source in result.sources]
     for part in result.message.parts:
         if part["type"].startswith("source-"):

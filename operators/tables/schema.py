@@ -1,6 +1,6 @@
 """The tables: the same in every destination."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from ssepipe.operators.tables.values import Type
 FORMAT_VERSION = 1
 
 Row = tuple[Any, ...]  # one cell for each column, in order
+Columns = list[Sequence[Any]]  # the same cells the other way round
 
 TEXT, INTEGER, FLOAT, BOOLEAN = Type.TEXT, Type.INTEGER, Type.FLOAT, Type.BOOLEAN
 TIMESTAMP, JSON = Type.TIMESTAMP, Type.JSON
@@ -35,6 +36,9 @@ class Table:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    def transposed(self, rows: Sequence[Row]) -> Columns:
+        return [[row[index] for row in rows] for index in range(len(self.columns))]
 
 
 _STREAM_ID = Column("stream_id", TEXT, "The stream's name: its run and worker, its `key=`, or else a new id.")
@@ -77,7 +81,7 @@ RESULTS = Table(
         Column("citation_count", INTEGER, "The number of cited claims."),
         Column("invented_count", INTEGER, "The number of citation indexes that named no source."),
         Column("unresolved_ids", JSON, "Cited ids whose sources never arrived."),
-        Column("documents", JSON, "Deliverables such as handouts, each with `kind`, `title` and `content`."),
+        Column("documents", JSON, "Deliverables such as handouts: `kind`, `title`, `content` and `citations`."),
         Column("suggestions", JSON, "Suggested follow-up questions."),
         Column("problems", JSON, "What was odd but did not change the answer."),
         Column("labels", JSON, "Your own labels, as an object."),

@@ -1,7 +1,6 @@
 import asyncio
 import json
 
-import attrs
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -95,15 +94,10 @@ async def test_a_withdrawn_call_is_marked_and_shows_no_content(sse_server, provi
     ]
 
 
-async def test_a_worker_is_below_its_run_and_adds_no_tokens(sse_server, provider, exporter):
+async def test_workers_are_below_their_run_and_add_no_tokens(sse_server, provider, exporter):
     async with ssepipe.Novo() as client:
-        result = await client.run("run_sample").result()
-    worker = attrs.evolve(result, info=attrs.evolve(result.info, stream_id="w", parent_id=result.stream_id))
-    sink = OpenTelemetry(provider)
-    for each in (result, worker):
-        await sink.open(each.info)
-    for each in (worker, result):
-        await sink.close(each)
-    below, root = named(exporter, "invoke_agent")
-    assert below.parent == root.context
-    assert "gen_ai.usage.input_tokens" not in below.attributes
+        await client.tree("run_sample").into(OpenTelemetry(provider))
+    spans = {span.attributes["ssepipe.stream_id"]: span for span in named(exporter, "invoke_agent")}
+    root = spans.pop("run_sample")
+    assert [span.parent for span in spans.values()] == [root.context] * 3
+    assert not any("gen_ai.usage.input_tokens" in span.attributes for span in spans.values())

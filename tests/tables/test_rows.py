@@ -61,6 +61,17 @@ async def test_a_document_does_not_look_empty(sse_server):
     assert row["text"] == json.loads(row["documents"])[0]["content"] == result.documents[0].content != ""
 
 
+async def test_the_citations_of_documents_index_the_text_that_they_make(sse_server):
+    handouts = [{"title": "T", "content": f"Please {cite(claim, 5)}."} for claim in ("rest", "drink")]
+    calls = [tool("patientHandout", each, each, id=str(n)) for n, each in enumerate(handouts)]
+    sse_server.add_answer(answer(sources(paper(5, "A trial")), *calls))
+    result = await ask(tools=["patientHandout"])
+    [row] = rows(result, "results")
+    assert [row["text"][each["start"] : each["end"]] for each in rows(result, "citations")] == ["rest", "drink"]
+    assert json.loads(row["documents"])[1]["citations"] == [{"start": 7, "end": 12, "source_ids": [5]}]
+    assert rows(result, "sources")[0]["citation_count"] == row["citation_count"] == 2
+
+
 async def test_a_stock_answer_lists_its_source_parts(sse_server):
     link = {"type": "source-url", "sourceId": "a", "url": "https://example.org/", "title": "A page"}
     sse_server.add_answer(answer(link, "See there."))
@@ -71,11 +82,12 @@ async def test_a_stock_answer_lists_its_source_parts(sse_server):
 
 
 async def test_a_worker_is_not_counted_twice(sse_server):
-    result = await read_run()
-    worker = attrs.evolve(result, info=attrs.evolve(result.info, stream_id="worker", parent_id=result.stream_id))
-    totals = ssepipe.to_pandas([result, worker])[["cost_cents", "input_tokens"]].sum()
-    assert list(totals) == [result.usage.cost_cents, result.usage.input_tokens]
-    assert list(worker.to_pandas("turns").cost_cents) == [turn.usage.cost_cents for turn in result.turns]
+    async with ssepipe.Novo() as client:
+        root, *workers = await client.tree("run_sample").results()
+    workers[0] = attrs.evolve(workers[0], usage=workers[0].turns[0].usage)  # as if it had a receipt of its own
+    for table in ("results", "turns"):
+        totals = ssepipe.to_pandas([root, *workers], table)[["cost_cents", "input_tokens"]].sum()
+        assert list(totals) == [root.usage.cost_cents, root.usage.input_tokens]
 
 
 async def test_withdrawn_content_is_in_the_log_alone(sse_server):

@@ -4,6 +4,7 @@ from . import sinks as sinks
 from . import testing as testing
 from .archive import load as load
 from .archive import stored as stored
+from .batch.results import Results as Results
 from .blocking import wait as wait
 from .capture import from_file as from_file
 from .capture import replay as replay

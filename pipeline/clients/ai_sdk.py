@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
+from ssepipe.batch.clients import AsksMany
 from ssepipe.clients.ai_sdk_chat import Chat
-from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint, setting
+from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
 from ssepipe.operators.dialects import AI_SDK
 from ssepipe.operators.info import Ids, StreamInfo
 from ssepipe.operators.request import Request, join_path
 from ssepipe.stream import Stream
 
 
-class AiSdk(Client):
+class AiSdk(AsksMany):
     """`body` holds fields of the endpoint's own, such as a model name, to send with every request."""
 
     dialect = AI_SDK

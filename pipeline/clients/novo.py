@@ -9,7 +9,8 @@ import reactivex
 from reactivex import Observable
 from yarl import URL
 
-from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint, setting
+from ssepipe.batch.clients import RunsMany
+from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
 from ssepipe.clients.novo_tree import Tree
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.dialects import NOVO, Dialect
@@ -22,7 +23,7 @@ from ssepipe.operators.stage import Operator
 from ssepipe.stream import Stream
 
 
-class Novo(Client):
+class Novo(RunsMany):
     dialect: Dialect = NOVO  # of runs; that of workers follows from it
 
     def __init__(

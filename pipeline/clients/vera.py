@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 import attrs
 
-from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint, setting
+from ssepipe.batch.clients import AsksMany
+from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
 from ssepipe.clients.vera_threads import Earlier, Threads, thread_of
 from ssepipe.operators.dialects.vera import VERA, json_body_as_events
 from ssepipe.operators.dialects.vera.json_body import JSON
@@ -17,7 +18,7 @@ from ssepipe.stream import Stream
 BASE_URL = "https://www.verahealth.ai"
 
 
-class Vera(Client):
+class Vera(AsksMany):
     """`json_timeout` is the silence, in seconds, that `stream=False` sits out. It stands in for `idle_timeout`."""
 
     def __init__(

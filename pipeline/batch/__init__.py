@@ -1,0 +1,1 @@
+"""Many streams at once: one row in, one `Result` out."""

@@ -1,0 +1,71 @@
+"""Which column holds what to ask, and which holds the user's ids."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from ssepipe.operators.errors import UsageError, printable
+
+_ID_NAMES = ("id", "question id", "row id", "qid")
+_LONGEST_NAME = 3  # words
+
+
+def plain(name: object) -> str:
+    """`Question_ID`, `questionId` and `question id:` are the same name."""
+    return " ".join(re.findall(r"[^\W_]+|\?", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
+
+
+def could_be_name(text: str) -> bool:
+    return "?" not in text and len(text.split()) <= _LONGEST_NAME
+
+
+@attrs.frozen
+class Columns:
+    """What is looked for: the user's own choice or, without one, the usual names."""
+
+    usual: tuple[str, ...]
+    column: str | None = None
+    id_column: str | None = None
+
+    def is_named(self, name: object) -> bool:
+        if self.column is not None:
+            return plain(name) == plain(self.column) and bool(name)
+        return plain(name) in self.usual
+
+    def is_hinted(self, name: object) -> bool:
+        """Whether it is a name such as `Clinical question`."""
+        words = plain(name).split()
+        return self.column is None and self.usual[0] in words and "id" not in words and could_be_name(str(name))
+
+    def choose(self, names: Sequence[str]) -> tuple[str, str | None]:
+        """The column to ask from, and that of the ids if there is one."""
+        if self.id_column is None:
+            id_name = _first(_ID_NAMES, [name for name in names if not self.is_named(name)])
+        else:
+            id_name = _given("id_column", self.id_column, names)
+        if self.column is not None:
+            return _given("column", self.column, names), id_name
+        if (name := _first(self.usual, names)) is not None:
+            return name, id_name
+        others = [name for name in names if name != id_name] or list(names)
+        for candidates in (list(filter(self.is_hinted, names)), others):
+            if len(candidates) == 1:
+                return candidates[0], id_name
+        raise UsageError(f"no column is named {self.usual[0]!r}: choose one with column={listed(names)}")
+
+
+def listed(names: Iterable[object]) -> str:
+    """Only what looks like a name is shown, since a file's first row may be a question."""
+    shown = [f"'{printable(str(name))}'" for name in names if could_be_name(str(name))]
+    return f" (found {', '.join(shown[:20])})" if shown else ""
+
+
+def _first(wanted: Iterable[str], names: Sequence[str]) -> str | None:
+    return next((name for usual in wanted for name in names if plain(name) == usual), None)
+
+
+def _given(option: str, given: str, names: Sequence[str]) -> str:
+    if (name := given if given in names else _first([plain(given)], names)) is None:
+        raise UsageError(f"{option}={given!r} names no column{listed(names)}")
+    return name

@@ -1,0 +1,137 @@
+"""Reads a file of questions, by its suffix."""
+
+import csv
+import io
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ssepipe.batch.columns import Columns
+from ssepipe.batch.grid import Grid, Line, find_header, records, require_no_header
+from ssepipe.operators.errors import UsageError
+
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\0"  # which no text has
+
+
+class FileOptions(TypedDict, total=False):
+    encoding: str  # UTF-8 by default
+    separator: str  # by default, whichever splits the header
+    sheet: str  # by default, the one that has the column
+    header: bool  # False: the file has no row of names, and its columns are called A, B, C...
+
+
+def read_file(given: str | os.PathLike[str], columns: Columns, options: FileOptions) -> list[Any]:
+    """The file's rows, each as a string or a dict."""
+    path = Path(os.path.expanduser(given))
+    suffix = path.suffix.lower()
+    try:
+        data = path.read_bytes()
+    except (OSError, ValueError) as error:
+        # Without a suffix it may be a question that was taken for a path, and those stay out of messages.
+        name = path.name if re.fullmatch(r"\.[a-z]+", suffix) else "the file"
+        reason = getattr(error, "strerror", None) or "not a path"
+        raise UsageError(f"cannot read {name}: {reason}. A string is a path; put single items in a list") from None
+    try:
+        rows = _read(data, suffix, columns, options)
+        if not rows:
+            raise UsageError("it has no rows")
+    except UsageError as error:
+        raise type(error)(f"{path.name}: {error.cause}") from None
+    return rows
+
+
+def _read(data: bytes, suffix: str, columns: Columns, options: FileOptions) -> list[Any]:
+    header = options.get("header", True)
+    if suffix in (".xlsx", ".xlsm"):
+        from ssepipe.batch.workbook import read_sheet
+
+        return _of_sheet(read_sheet(data, columns, options.get("sheet")), columns, header)
+    if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".text", ".md", ""):
+        raise UsageError("this kind of file is not read: save it as .csv, .xlsx, .jsonl or .txt")
+    text = _decode(data, options.get("encoding", "utf-8"))
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _of_json(text)
+    separator = options.get("separator")
+    if separator is not None and (len(separator := separator.replace("\\t", "\t")) != 1 or separator in '"\r\n'):
+        raise UsageError("separator= takes one character, such as ';'")
+    return _of_text(text, separator or _SEPARATORS, columns, header, is_csv=suffix in (".csv", ".tsv"))
+
+
+def _decode(data: bytes, encoding: str) -> str:
+    advice = "save it as UTF-8, or name its encoding, such as encoding='cp1252' or encoding='utf-16'"
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+    except LookupError:
+        raise UsageError(f"encoding={encoding!r} is not known") from None
+    except UnicodeError:
+        raise UsageError(f"it is not {encoding} text: {advice}") from None
+    if _NO_SEPARATOR in text:
+        raise UsageError(f"it holds NUL bytes, so it is not {encoding} text: {advice}")
+    return text.removeprefix("\ufeff")
+
+
+def _of_json(text: str) -> list[Any]:
+    """One value after another, however they are laid out, or one array of them."""
+    values: list[Any] = []
+    decoder, start, end = json.JSONDecoder(), re.compile(r"[^\s\ufeff]"), 0
+    while found := start.search(text, end):
+        try:
+            value, end = decoder.raw_decode(text, found.start())
+        except (ValueError, RecursionError):
+            line = text.count("\n", 0, found.start()) + 1
+            raise UsageError(f"the value that starts on line {line} is not valid JSON") from None
+        values.append(value)
+    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
+
+
+def _of_sheet(grid: Grid, columns: Columns, header: bool) -> list[Any]:
+    found = find_header(grid, columns) if header else None
+    if header and not found:
+        require_no_header(grid, columns, is_table=any(len(line.filled) > 1 for line in grid))
+    return records(grid, found, columns)
+
+
+def _of_text(text: str, separators: str, columns: Columns, header: bool, *, is_csv: bool) -> list[Any]:
+    grids = {separator: _split(text, separator) for separator in separators}
+    tabular = [separator for separator, grid in grids.items() if _is_table(grid)]
+    found, separator = None, _NO_SEPARATOR
+    if header:
+        headers = [(find_header(grid, columns), separator) for separator, grid in grids.items()]
+        found, separator = max(headers, key=lambda pair: pair[0].strength if pair[0] else ())
+        if not found or len(found.line.cells) == 1:  # in a single column, commas belong to the questions
+            separator = _NO_SEPARATOR
+    elif columns.column or columns.id_column:
+        separator = (tabular or separators)[0]
+    if is_csv or separator != _NO_SEPARATOR:
+        grid = _split(text, separator, strict=True)
+    else:
+        grid = [Line(number, [line.strip()]) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if header and not found and (is_csv or columns.column):
+        require_no_header(grids[tabular[0]] if tabular else grid, columns, is_table=bool(tabular))
+    return records(grid, found, columns)
+
+
+def _split(text: str, separator: str, *, strict: bool = False) -> Grid:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    grid, number = [], 1
+    try:
+        for cells in reader:
+            if any(cell.strip().strip(_SEPARATORS) for cell in cells):
+                grid.append(Line(number, [cell.strip() for cell in cells]))
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            advice = 'put quotes around the whole cell, and write each quote inside it as ""'
+            problem = "a cell that is too long" if "limit" in str(error) else "a stray or unclosed quote"
+            raise UsageError(f"line {number} has {problem}: {advice}") from None
+    return grid
+
+
+def _is_table(grid: Grid) -> bool:
+    """Whether the lines, but for a title, all split into the same number of cells."""
+    widths = [len(line.cells) for line in grid]
+    body = widths[min(3, max(len(widths) - 2, 0)) :]
+    return len(set(body)) == 1 and body[0] > 1

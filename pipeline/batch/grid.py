@@ -1,0 +1,109 @@
+"""Finds the table among the cells of a CSV file or a sheet."""
+
+from itertools import zip_longest
+from string import ascii_uppercase
+from typing import Any
+
+import attrs
+
+from ssepipe.batch.columns import Columns, could_be_name, listed, plain
+from ssepipe.operators.errors import UsageError
+
+_TOP = 20  # lines in which a header is looked for
+
+
+@attrs.frozen(repr=False)
+class Line:
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return list(filter(None, self.cells))
+
+
+Grid = list[Line]  # without the empty lines
+
+
+@attrs.frozen
+class Header:
+    line: Line
+    strength: tuple[int, ...]
+
+
+def find_header(grid: Grid, columns: Columns) -> Header | None:
+    """The row of names. Whatever is above it is a title."""
+    top, found = grid[:_TOP], []
+    hinted = [line for line in top if len(line.filled) > 1 and any(map(columns.is_hinted, line.cells))]
+    for place, line in enumerate(top):
+        several = len(line.filled) > 1
+        if any(map(columns.is_named, line.cells)):
+            # A title may be just "Questions", so a wider row wins, and then one that follows directly.
+            sure = 3 if several else 1
+        elif several and all(map(could_be_name, line.cells)) and (hinted == [line] or _has_id(line, columns)):
+            sure = 2
+        elif any(cell.endswith("?") for cell in line.cells):
+            break  # no title: taking a header from further down would drop this question
+        else:
+            continue
+        if found and found[-1].strength[0] == sure == 1:
+            if found[-1].line is not top[place - 1]:
+                continue
+            found.pop()
+        found.append(Header(line, (sure, len(line.filled), len(line.cells))))
+    return max(found, key=lambda header: header.strength, default=None)
+
+
+def _has_id(line: Line, columns: Columns) -> bool:
+    return columns.column is None and plain(columns.id_column or "id") in map(plain, line.cells)
+
+
+def require_no_header(grid: Grid, columns: Columns, *, is_table: bool) -> None:
+    """No header was recognised. Refuse, unless the first line is plainly one of the items."""
+    if not grid:
+        return
+    first = grid[0]
+    if is_table or columns.column:
+        names = listed(next((line for line in grid if len(line.filled) > 1), first).filled)
+        raise UsageError(
+            f"no column is named {columns.column or columns.usual[0]!r}{names}: choose one with column=. "
+            "If there is no header, pass header=False, with a letter such as column='B' unless each line is one item"
+        )
+    text = first.filled[0]
+    others_ask = any("?" in cell for line in grid[1:] for cell in line.cells)
+    is_prose = not could_be_name(text) and not others_ask
+    if not ("?" in text or is_prose or (" " not in text and any(map(str.isdigit, text)))):
+        raise UsageError(
+            f"line {first.number} could be a heading or the first {columns.usual[0]}: "
+            "pass header=False to include it, or column= with the heading's text"
+        )
+
+
+def records(grid: Grid, header: Header | None, columns: Columns) -> list[Any]:
+    """A dict for each line below the header. Empty cells are None, and unnamed columns go by their letter."""
+    if header is None:
+        body, cells = grid, [""] * max((len(line.cells) for line in grid), default=0)
+    else:
+        cells = header.line.cells
+        # Files that were joined repeat their header.
+        body = [line for line in grid if line.number > header.line.number and line.filled != header.line.filled]
+    for line in body:
+        if any(line.cells[len(cells) :]):
+            raise UsageError(f"line {line.number} has more cells than the header: quote text that holds the separator")
+    used = {place for line in body for place, cell in enumerate(line.cells) if cell}
+    names: dict[int, str] = {}
+    for place, name in enumerate(cells):
+        if name in names.values() and columns.is_named(name):
+            raise UsageError(f"two columns are named {name!r}: rename one")
+        if name or place in used:
+            names[place] = f"{name} {_letters(place)}".strip() if not name or name in names.values() else name
+    if header is None and len(names) > 1 and columns.column is None:
+        raise UsageError("there are several columns: choose one by its letter, such as column='B'")
+    return [
+        {names[place]: cell or None for place, cell in zip_longest(range(len(cells)), line.cells) if place in names}
+        for line in body
+    ]
+
+
+def _letters(place: int) -> str:
+    return (_letters(place // 26 - 1) if place >= 26 else "") + ascii_uppercase[place % 26]

@@ -1,0 +1,60 @@
+"""The cells of an XLSX sheet, as the text that the spreadsheet shows."""
+
+import io
+import re
+import warnings
+from datetime import datetime, time
+from typing import Any
+
+from ssepipe.batch.columns import Columns
+from ssepipe.batch.grid import Grid, Line, find_header
+from ssepipe.operators.errors import UsageError
+from ssepipe.operators.extras import needs_extra
+
+with needs_extra("xlsx"):
+    import openpyxl
+    from openpyxl.utils.escape import unescape
+
+
+def read_sheet(data: bytes, columns: Columns, sheet: str | None) -> Grid:
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and drop-down lists
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            shown = [s for s in book.worksheets if s.title == sheet or (sheet is None and s.sheet_state == "visible")]
+            grids = {worksheet.title: _grid(worksheet) for worksheet in shown}
+    except Exception:  # a damaged file raises whatever the zip and XML readers do
+        raise UsageError("it is not an XLSX workbook, or it has a password: save it again as .xlsx or .csv") from None
+    if sheet is not None and not grids:
+        raise UsageError(f"sheet={sheet!r} names no sheet (found {_listed(book.sheetnames)})")
+    filled = [name for name, grid in grids.items() if grid]
+    candidates = [name for name in filled if find_header(grids[name], columns)] or filled
+    if len(candidates) > 1:
+        raise UsageError(f"several sheets could be meant: choose one with sheet= (found {_listed(candidates)})")
+    return grids[candidates[0]] if candidates else []
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def _grid(worksheet: Any) -> Grid:
+    worksheet.reset_dimensions()  # some programs declare fewer rows than they write
+    rows = [list(map(_text, row)) for row in worksheet.iter_rows()]
+    width = max((place + 1 for row in rows for place, cell in enumerate(row) if cell), default=0)
+    return [Line(number, (row + [""] * width)[:width]) for number, row in enumerate(rows, 1) if any(row)]
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return unescape(value).replace("\r\n", "\n").strip()
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, int | float) and value == int(value):
+        padded = re.fullmatch("0+", cell.number_format or "")  # 7 in the format 000 is shown as 007
+        return str(int(value)).zfill(padded.end() if padded else 0)
+    return str(value)

@@ -28,7 +28,7 @@ class Blocks:
             data = self._with_lf_endings(data)
         if not data:
             return b""
-        cut = data.rfind(b"\n\n") + 2
+        cut = data.rfind(b"\n\n", 0, data.rfind(b"\n") + 1) + 2  # a single byte is found far more quickly
         if cut == 1 and not (self._after_lf and data[0] == 10):
             cut = 0
         self._after_lf = data[-1] == 10

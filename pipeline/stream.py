@@ -9,6 +9,7 @@ from typing import Any
 from reactivex import Observable, Subject, abc
 from reactivex.disposable import Disposable, SingleAssignmentDisposable
 
+from ssepipe import sinks
 from ssepipe.blocking import running_loop, shared_loop
 from ssepipe.operators.assembler import attach
 from ssepipe.operators.chunks import Chunk
@@ -92,6 +93,12 @@ class Stream(Pipe[Chunk]):
         callers = (threading.current_thread(), asyncio.current_task() if running_loop() else self)
         return self._finish(targets, check, callers)
 
+    def show(self, *targets: Target, check: bool = True) -> Coroutine[Any, Any, Result]:
+        """Like `into`, with a live view in the notebook or on the terminal."""
+        from ssepipe.sinks.notebook import in_kernel
+
+        return self.into(sinks.Notebook() if in_kernel() else sinks.Terminal(), *targets, check=check)
+
     async def to_pandas(self, table: str = "results", *, check: bool = True) -> Any:
         """Wait for the `Result`, and return one of its tables."""
         return (await self._result_with(table, check)).to_pandas(table)
@@ -137,12 +144,12 @@ class Stream(Pipe[Chunk]):
             self._run.gate.hold(self)
 
     async def _finish(self, targets: tuple[Target, ...], check: bool, callers: tuple[object, ...]) -> Result:
-        sinks = list({id(sink): sink for sink in map(sink_for, targets)}.values())
-        if self._run.begun and any(getattr(sink, "wants", None) == "wire" for sink in sinks):
+        chosen = list({id(sink): sink for sink in map(sink_for, targets)}.values())
+        if self._run.begun and any(getattr(sink, "wants", None) == "wire" for sink in chosen):
             raise self._missed("a recorder must be added before the request is sent")
-        if sinks and (self._run.has_chunks or self._run.concluded):
-            return await self._write_kept(sinks, check)
-        for sink in sinks:
+        if chosen and (self._run.has_chunks or self._run.concluded):
+            return await self._write_kept(chosen, check)
+        for sink in chosen:
             self._run.add_sink(sink)
         if self._outcome is None:
             for flow in self._subscribers.values():
@@ -165,11 +172,11 @@ class Stream(Pipe[Chunk]):
             if not task.done() and self._stop_if_unwanted():
                 await asyncio.wait([task])  # cancelled: the sinks still get what has arrived
 
-    async def _write_kept(self, sinks: list[Any], check: bool) -> Result:
+    async def _write_kept(self, chosen: list[Any], check: bool) -> Result:
         if self._kept is None:
             raise self._missed(_GONE_BY)
         result = await self.result(check=False)
-        return await Stream(Recipe.of_result(result, self._dialect)).into(*sinks, check=check)
+        return await Stream(Recipe.of_result(result, self._dialect)).into(*chosen, check=check)
 
     def _join(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
         if self._outcome is None and running_loop() is None:

@@ -29,7 +29,7 @@ class Reducer:
             self._continue(copy.deepcopy(continues))
 
     def message(self) -> Message:
-        return Message(self.id, [part.to_dict() for part in self.standing_parts()], self._metadata)
+        return Message(self.id, [part.to_dict() for part in self.standing_parts()], copy.deepcopy(self._metadata))
 
     def standing_parts(self) -> list[Part]:
         return [part for part in self._parts if not part.withdrawn]
@@ -181,8 +181,11 @@ def _kind(chunk: c.Chunk) -> str:
 
 
 def _merged(old: Any, new: Any) -> Any:
+    """Changes `old` in place, and shares nothing with `new`."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        return new
+        return copy.deepcopy(new)
     # JavaScript skips these two keys to protect its prototypes, and the messages should be equal.
-    wanted = (key for key in new if key not in ("constructor", "prototype"))
-    return old | {key: _merged(old.get(key), new[key]) for key in wanted}
+    for key in new:
+        if key not in ("constructor", "prototype"):
+            old[key] = _merged(old.get(key), new[key])
+    return old

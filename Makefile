@@ -1,7 +1,7 @@
 # Each target does its own set-up. It needs Python 3.11 or later; the tests' other needs are in .ci/system-packages.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
 .PHONY: demo test test-slow lint types tree
 

@@ -1,6 +1,7 @@
 """One table of one or many results, in memory."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ssepipe.operators.errors import UsageError
@@ -17,32 +18,45 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def to_arrow(results: Result | Iterable[Result], table: str = "results") -> "pa.Table":
-    """In `results`, each label is also a column of its own, with `label_` in front if its name is taken."""
+def to_arrow(results: Result | Iterable[Result], table: str = "results", *, labels: Iterable[str] = ()) -> "pa.Table":
+    """In `results` each label is also a column of its own, and in other tables those that `labels` names are.
+
+    A label whose name is taken gets `label_` in front.
+    """
     from ssepipe.operators.tables.arrow import arrow_table
 
     declared = table_named(table)
     results = [results] if isinstance(results, Result) else list(results)
-    frame = arrow_table(declared, [row for result in results for row in _rows(declared, result)])
-    return _with_labels(frame, results) if declared is RESULTS else frame
+    rows = [_rows(declared, result) for result in results]
+    frame = arrow_table(declared, list(chain.from_iterable(rows)))
+    if declared is RESULTS:
+        labels = chain(labels, *(result.info.labels for result in results))
+    for label, name in _column_names(declared, dict.fromkeys(labels)).items():
+        values = [result.info.labels.get(label) for result, own in zip(results, rows, strict=True) for _ in own]
+        frame = frame.append_column(name, _label_column(values))
+    return frame
 
 
-def to_pandas(results: Result | Iterable[Result], table: str = "results") -> "pd.DataFrame":
+def to_pandas(
+    results: Result | Iterable[Result], table: str = "results", *, labels: Iterable[str] = ()
+) -> "pd.DataFrame":
     """Like `to_arrow`. Integers and booleans get pandas' nullable dtypes, so a gap changes no dtype."""
     with needs_extra("pandas"):
         import pandas as pd
         import pyarrow as pa
 
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    return to_arrow(results, table).to_pandas(types_mapper=nullable.get)
+    return to_arrow(results, table, labels=labels).to_pandas(types_mapper=nullable.get)
 
 
-def to_polars(results: Result | Iterable[Result], table: str = "results") -> "pl.DataFrame":
+def to_polars(
+    results: Result | Iterable[Result], table: str = "results", *, labels: Iterable[str] = ()
+) -> "pl.DataFrame":
     """Like `to_arrow`."""
     with needs_extra("polars"):
         import polars as pl
 
-    return pl.DataFrame(to_arrow(results, table))
+    return pl.DataFrame(to_arrow(results, table, labels=labels))
 
 
 def _rows(table: Table, result: Result) -> list[Row]:
@@ -53,18 +67,16 @@ def _rows(table: Table, result: Result) -> list[Row]:
     return chunk_rows(result.stream_id, result.log)
 
 
-def _with_labels(frame: "pa.Table", results: list[Result]) -> "pa.Table":
-    labels = dict.fromkeys(label for result in results for label in result.info.labels)
-    # Without case, since SQL engines that read the frame ignore it.
-    taken = {*RESULTS.names, *(str(label).lower() for label in labels)}
-    for label in labels:
-        name = storable(str(label))
-        if name.lower() in RESULTS.names:
+def _column_names(table: Table, labels: Iterable[str]) -> dict[str, str]:
+    names = {label: storable(str(label)) for label in labels}
+    taken = {*table.names, *map(str.lower, names.values())}  # SQL engines that read the frame ignore case
+    for label, name in names.items():
+        if name.lower() in table.names:
             while name.lower() in taken:
                 name = f"label_{name}"
             taken.add(name.lower())
-        frame = frame.append_column(name, _label_column([result.info.labels.get(label) for result in results]))
-    return frame
+            names[label] = name
+    return names
 
 
 def _label_column(values: list[Any]) -> "pa.Array":

@@ -11,6 +11,7 @@ import ssepipe
 from ssepipe.operators.tables import CHUNKS, RESULT_TABLES, chunk_rows, result_rows
 from ssepipe.sinks import Kafka
 from ssepipe.testing import Stall, run, tool
+from ssepipe.testing.contract import SinkContract
 
 
 class Cluster:
@@ -127,3 +128,15 @@ async def test_an_unreachable_broker_fails_before_any_request_and_shows_no_passw
 def test_a_wrong_url_says_what_is_expected(url):
     with pytest.raises(ssepipe.UsageError, match=r"^a Kafka URL is kafka://host:port/topic"):
         Kafka(url)
+
+
+class TestKafka(SinkContract):
+    @pytest.fixture(autouse=True)
+    def _cluster(self, cluster):
+        self.cluster = cluster
+
+    def make_sink(self):
+        return Kafka(self.cluster.url)
+
+    def payloads(self, stream_id):
+        return [row["payload"] for headers, row in self.cluster.read()[stream_id] if headers["table"] == "chunks"]

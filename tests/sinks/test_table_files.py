@@ -17,6 +17,7 @@ import ssepipe
 from ssepipe.operators.tables import TABLES, Type
 from ssepipe.sinks import Csv, Parquet
 from ssepipe.testing import Stall, answer, run, text, tool
+from ssepipe.testing.contract import SinkContract
 
 SINKS = {".parquet": Parquet, ".csv": Csv}
 
@@ -176,3 +177,22 @@ async def test_csv_can_tell_excel_its_encoding(vera, tmp_path):
     await vera.ask("≥65?").into(Csv(tmp_path / "out.csv", bom=True))
     assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfstream_id,")
     assert pd.read_csv(tmp_path / "out.csv").question.item() == "≥65?"
+
+
+class TestParquet(SinkContract):
+    def make_sink(self):
+        return Parquet(self.folder / "out.parquet")
+
+    def payloads(self, stream_id):
+        query = "SELECT payload FROM read_parquet(?) WHERE stream_id = ? ORDER BY seq"
+        found = duckdb.execute(query, [str(self.folder / "out_chunks.*parquet"), stream_id]).fetchall()
+        return [payload for (payload,) in found]
+
+
+class TestCsv(SinkContract):
+    def make_sink(self):
+        return Csv(self.folder / "out.csv")
+
+    def payloads(self, stream_id):
+        rows = [row for path in self.folder.glob("out_chunks.*csv") for row in csv_rows(path)]
+        return [row["payload"] for row in rows if row["stream_id"] == stream_id]

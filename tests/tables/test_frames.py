@@ -48,6 +48,15 @@ async def test_labels_become_columns_without_taking_ours(vera):
     assert json.loads(frame["labels"][0]) == {**first, "day": "2026-01-05"}
 
 
+async def test_chosen_labels_go_on_each_row_of_another_table(vera):
+    result = await vera.ask("Why?").result()
+    results = labelled(result, {"id": 1, "title": "mine", "ward": "A"}, {"id": 2})
+    frame = ssepipe.to_polars(results, "sources", labels=["id", "title"])
+    count = len(result.sources)
+    assert frame.columns[-3:] == ["raw", "id", "label_title"]
+    assert frame.select("id", "label_title").rows() == [(1, "mine")] * count + [(2, None)] * count
+
+
 async def test_labels_that_no_one_type_holds_become_text(vera):
     labels = [{"mixed": 1, "huge": 2**70, "half": "\ud800"}, {"mixed": "two", "huge": 1}]
     frame = ssepipe.to_polars(labelled(await vera.ask("Why?").result(), *labels))

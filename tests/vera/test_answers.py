@@ -178,6 +178,7 @@ async def test_markup_in_a_document(read):
     result = await read(answer(tool("patientHandout", {"title": cite("Guide", 7), "content": content}), sources(DRUG)))
     (document,) = result.documents
     assert document.fields == {"title": document.title, "content": document.content}
+    assert result.tool_calls[0].input == result.message.parts[1]["input"] == document.fields
     assert (document.title, document.content) == ("Guide", "Take one and rest.")
     assert (claims(document), document.citations[0].start, result.invented_count) == ([("one", [7])], 5, 1)
 

@@ -3,14 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.dialects.base import Details
 from ssepipe.operators.dialects.vera.cards import join_cards
 from ssepipe.operators.dialects.vera.chunks import DOCUMENT_TOOLS, Suggestions, Tool, Withheld, tool_named_by
-from ssepipe.operators.dialects.vera.documents import read_document
+from ssepipe.operators.dialects.vera.documents import read_document, without_markup
 from ssepipe.operators.result import Result
 from ssepipe.operators.status import Status
 from ssepipe.operators.timeline import Timeline
+
+_DOCUMENT_PARTS = [f"tool-{name}" for name in DOCUMENT_TOOLS]
 
 
 class VeraDetails(Details):
@@ -34,7 +38,26 @@ class VeraDetails(Details):
         problems = [f"Vera sent {kind}, which it should withhold ({request})" for kind in self._withheld]
         if result.status is Status.COMPLETED and not (result.text or cards or written["documents"]):
             problems.append(f"Vera finished with no text, document or card ({request})")
-        return {**written, "cards": cards, "suggestions": self._suggestions, "problems": result.problems + problems}
+        return {
+            **written,
+            **(_plain_inputs(result) if written["documents"] else {}),
+            "cards": cards,
+            "suggestions": self._suggestions,
+            "problems": result.problems + problems,
+        }
+
+
+def _plain_inputs(result: Result) -> dict[str, Any]:
+    """A document's tool call loses its markup as the text does, or whatever shows the call would show tags."""
+    calls = [
+        attrs.evolve(call, input=without_markup(call.input)) if call.name in DOCUMENT_TOOLS else call
+        for call in result.tool_calls
+    ]
+    parts = [
+        part | {"input": without_markup(part["input"])} if part["type"] in _DOCUMENT_PARTS else part
+        for part in result.message.parts
+    ]
+    return {"tool_calls": calls, "message": attrs.evolve(result.message, parts=parts)}
 
 
 def _documents(result: Result) -> dict[str, Any]:

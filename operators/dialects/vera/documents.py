@@ -29,7 +29,7 @@ def read_document(kind: str, given: Any, sources: Mapping[int, Source]) -> tuple
         missed += [id for id in reference.source_ids if id not in sources]
         if known and reference.claim is not None:
             citations.append(Citation(reference.start, reference.end, reference.claim, known))
-    return Document(kind, _plain(title), content, _plain(fields), citations), missed
+    return Document(kind, without_markup(title), content, without_markup(fields), citations), missed
 
 
 def _unmarked(markup: str) -> tuple[str, list[Reference]]:
@@ -40,11 +40,11 @@ def _unmarked(markup: str) -> tuple[str, list[Reference]]:
     return "".join(part.pieces), references
 
 
-def _plain(value: Any) -> Any:
+def without_markup(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _plain(inner) for name, inner in value.items()}
+        return {name: without_markup(inner) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_plain(inner) for inner in value]
+        return [without_markup(inner) for inner in value]
     return _unmarked(value)[0] if isinstance(value, str) else value
 
 

@@ -35,12 +35,12 @@ def _listed(result: Result, cited_only: bool) -> list[Reference]:
 
 def _csl_item(reference: Reference, status: Status) -> dict[str, Any]:
     name, year = _name(reference.author), reference.year
+    author = {"family": name[0], "given": name[1]} if name else {"literal": reference.author}
     item = {
         "id": _key(reference),
         "type": _CSL_TYPES.get(reference.kind, "document"),
         "title": reference.title,
-        "author": reference.author
-        and [{"family": name[0], "given": name[1]} if name else {"literal": reference.author}],
+        "author": reference.author and [author],
         "container-title": reference.journal,
         "issued": year and ({"date-parts": [[int(year)]]} if _YEAR.fullmatch(year) else {"literal": year}),
         "DOI": reference.doi,

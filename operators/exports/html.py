@@ -53,7 +53,7 @@ def to_html(result: Result, *, page: bool = False, live: bool = False) -> str:
         *(plain("p", "remark", remark) for remark in remarks(result)),
         _titled("Sources", _sources([reference for reference in numbered if reference.used], anchor)),
         _titled("Ask next", element("ul", "suggestions", *(plain("li", "", text) for text in result.suggestions))),
-        "" if live else _not_cited([reference for reference in numbered if not reference.used]),
+        "" if live else _not_cited(result, numbered),
         "" if live else activity.tools(result, live=False),
     ]
     # Without the ignore classes, a notebook would read the text between two dollar signs as TeX.
@@ -78,7 +78,9 @@ def _titled(title: str, content: str) -> str:
     return content and plain("div", "label", title) + content
 
 
-def _not_cited(unused: list[Reference]) -> str:
+def _not_cited(result: Result, numbered: list[Reference]) -> str:
+    as_cards = {card.source.source_id for card in result.cards if card.source}
+    unused = [reference for reference in numbered if not reference.used and reference.source_id not in as_cards]
     if not unused:
         return ""
     heading = plain("summary", "", f"{counted(len(unused), 'source')} found but not cited")

@@ -14,11 +14,11 @@ def summary(result: Result, *, live: bool) -> str:
     """The status, and the figures that go with it."""
     info, run = result.info, result.run
     if not live:
-        status = plain("strong", f"status {result.status}", result.status.capitalize())
+        status = plain("b", f"status {result.status}", result.status.capitalize())
     elif any(span.kind == "reconnect" and span.end is None for span in result.timeline):
-        status = plain("strong", "status incomplete", "Reconnecting…")
+        status = plain("b", "status incomplete", "Reconnecting…")
     else:
-        status = plain("strong", "status live", "Streaming…" if result.ended_at else "Waiting…")
+        status = plain("b", "status live", "Streaming…" if result.ended_at else "Waiting…")
     facts = [info.stream_id if info.parent_id else result.run_id, run and run.meta and run.meta.label]
     if info.started_at and result.ended_at:
         facts.append(f"{max(result.ended_at - info.started_at, 0):,.1f} s")
@@ -33,7 +33,8 @@ def summary(result: Result, *, live: bool) -> str:
 
 def tools(result: Result, *, live: bool) -> str:
     """Live, the latest calls: an update would snap an opened list shut. Afterwards all of them, folded."""
-    calls = result.tool_calls
+    documents = {document.kind for document in result.documents}
+    calls = [call for call in result.tool_calls if call.name not in documents]
     if live:
         earlier = len(calls) - _LIVE_TOOLS
         chips = [_chip(call, "running") for call in calls[-_LIVE_TOOLS:]]
@@ -78,4 +79,4 @@ def _call(call: ToolCall) -> str:
         for name, value in values.items()
         if (text := one_line(value))
     ]
-    return element("li", "", _chip(call, "no output"), *rows)
+    return element("li", "", _chip(call, "called"), *rows)

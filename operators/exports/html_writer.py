@@ -35,10 +35,15 @@ class HtmlWriter(RendererHTML):
         super().__init__()
         self._numbered, self._anchor = numbered, anchor
         self._open_passages = 0
+        self._labels = ""  # of passages whose first word is still to come
 
     def text(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         text = super().text(tokens, idx, options, env)
-        return element("span", "passage", text) if self._open_passages > 0 else text
+        if not self._open_passages or (self._labels and text.isspace()):
+            return text
+        gap = " " if self._labels and text.startswith(" ") else ""
+        labels, self._labels = self._labels, ""
+        return gap + labels + element("span", "passage", text.removeprefix(gap))
 
     def footnote(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         reference = self._numbered[tokens[idx].meta["value"] - 1]
@@ -50,11 +55,13 @@ class HtmlWriter(RendererHTML):
 
     def passage_start(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         self._open_passages += 1
+        self._labels += plain("small", "badge passage-label", passage_label(tokens[idx].meta["value"])) + " "
         return ""
 
     def passage(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         self._open_passages -= 1
-        return " " + plain("small", "badge passage-label", passage_label(tokens[idx].meta["value"]))
+        labels, self._labels = self._labels, ""  # left over if the passage was all code
+        return labels
 
     def card(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         card = tokens[idx].meta["value"]

@@ -85,6 +85,8 @@ class MarkdownWriter:
             match token.type:
                 case "text" if link:
                     written.append(re.sub(r"\\.|([\[\]])", lambda m: "\\" * bool(m[1]) + m[0], escaped(token.content)))
+                case "text" if written and written[-1].endswith(" "):
+                    written.append(escaped(token.content.lstrip(" ")))
                 case "text":
                     written.append(escaped_line(token.content) if starts_line else escaped(token.content))
                 case "code_inline" if parent.tag in ("th", "td") and "\\|" in token.content:
@@ -95,7 +97,10 @@ class MarkdownWriter:
                     link = token
                     written.append("[")
                 case "link_close" if link:
-                    written.append(f"]({_destination(link)})")
+                    if written[-2:] == ["[", escaped(url := str(link.attrs["href"]))] and "title" not in link.attrs:
+                        written[-2:] = [f"<{url}>"]
+                    else:
+                        written.append(f"]({_destination(link)})")
                     link = None
                 case "softbreak" | "hardbreak":
                     written.append("\\\n" if token.type == "hardbreak" and line_break == "\n" else line_break)
@@ -105,7 +110,8 @@ class MarkdownWriter:
                     written.append(_label(token))
                 case _:
                     written.append(token.markup)
-            starts_line = written[-1].endswith("\n") or (starts_line and not written[-1])
+            # A footnote that opens a line would become a definition if a colon came next.
+            starts_line = written[-1].endswith("\n") or (starts_line and (not written[-1] or token.type == "footnote"))
         return "".join(written).strip(" ")
 
 
@@ -117,8 +123,8 @@ def _without_children(token: Token) -> Token:
 def _label(mark: Token) -> str:
     value = mark.meta["value"]
     if mark.type == "passage":
-        return f" ⟨{escaped(passage_label(value))}⟩"
-    return f" ⟨{escaped('; '.join([f'Calculator: {one_line(value.title)}', *card_facts(value)]))}⟩ "
+        return f" ({escaped(passage_label(value))})"
+    return f" [Calculator: {escaped('; '.join([one_line(value.title), *card_facts(value)]))}] "
 
 
 def _destination(link: Token) -> str:

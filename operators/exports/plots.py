@@ -1,8 +1,10 @@
 """Plots of where a run's time went, on matplotlib."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ssepipe.operators.errors import UsageError
 from ssepipe.operators.exports.plain import clipped, one_line
@@ -11,10 +13,8 @@ from ssepipe.operators.result import Result
 from ssepipe.operators.status import Status
 from ssepipe.operators.timeline import Span
 
-with needs_extra("plots"):
-    from matplotlib import pyplot
+if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.patches import Patch
 
 _SPAN_COLOURS = {"step": "#3b82f6", "tool": "#14b8a6", "pause": "#f59e0b", "worker": "#8b5cf6", "reconnect": "#ef4444"}
 _OTHER_COLOUR = "#7a8494"
@@ -35,13 +35,14 @@ def plot_timeline(results: Result | Iterable[Result], *, ax: Axes | None = None)
     zero = min([*starts, *(result.info.started_at for result in shown if result.info.started_at)], default=0)
     ax = ax or _new_axes(len(rows))
     names = []
+    only_run = sum(result.info.parent_id is None for result in shown) == 1
     for row, ((index, kind, label), bars) in enumerate(rows.items()):
         colour = _SPAN_COLOURS.get(kind, _OTHER_COLOUR)
         # The edge keeps a span of no length visible, and tells apart two that touch.
         shifted = [(start - zero, length) for start, length in bars]
         ax.broken_barh(shifted, (row - 0.3, 0.6), facecolor=(colour, 0.6), edgecolor=colour, linewidth=1.5)
         name = clipped(one_line(label), 40) or f"{kind}s"
-        names.append(f"{_name(shown[index])} · {name}" if len(shown) > 1 else name)
+        names.append(name if only_run and not shown[index].info.parent_id else f"{_name(shown[index])} · {name}")
     kinds = {kind: _SPAN_COLOURS.get(kind, _OTHER_COLOUR) for _, kind, _ in rows}
     _finish(ax, "Timeline", shown, names, kinds, "seconds since the request")
     return ax
@@ -88,10 +89,14 @@ def _words(name: str) -> str:
 
 
 def _new_axes(rows: int) -> Axes:
+    with needs_extra("plots"):
+        from matplotlib import pyplot
     return pyplot.subplots(figsize=(9, 1.5 + min(0.32 * rows, _MOST_ROW_INCHES)), layout="constrained")[1]
 
 
 def _finish(ax: Axes, title: str, shown: list[Result], rows: list[str], legend: dict[str, str], unit: str) -> None:
+    from matplotlib.patches import Patch
+
     as_text: dict[str, Any] = {"parse_math": False, "usetex": False}  # the service chose these names
     unfinished = dict.fromkeys(result.status.upper() for result in shown if result.status is not Status.COMPLETED)
     ax.set_title(title, loc="left", fontweight="bold", pad=26)

@@ -9,7 +9,7 @@ from ssepipe.operators.exports.html import to_html
 from ssepipe.operators.extras import needs_extra
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.result import Result
-from ssepipe.sinks.terminal.watcher import Watcher
+from ssepipe.sinks.watcher import Watcher
 
 
 def in_kernel() -> bool:

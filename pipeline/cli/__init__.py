@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from typing import NoReturn
 
@@ -15,8 +14,6 @@ from ssepipe.cli.exits import Exit, say
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Stops as Ctrl-C does, so that sinks are flushed and the cursor comes back.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         code = app(sys.argv[1:] or ["--help"], prog_name="ssepipe", standalone_mode=False)
     except typer.TyperException as error:

@@ -15,6 +15,7 @@ app = typer.Typer(
     help="Read AI agents' event streams: the whole answer exactly once, or a clear error.",
     epilog="Exit codes: 0 completed, 1 failed, 2 usage, 3 incomplete, 4 cancelled, 5 declined, 6 output not written.",
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -69,7 +70,7 @@ def ask(
 
     output = Output.chosen(json=json, chunks=chunks, plain=plain)
     if question == "-":
-        question = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").strip()
+        question = _read_stdin().strip()
     if not question.strip():
         raise typer.TyperException("the question is empty")
     if name is None:
@@ -125,7 +126,7 @@ def replay(
     chunks: o.Chunks = False,
     plain: o.Plain = False,
 ) -> None:
-    """Show the answer in a capture, such as one saved by curl."""
+    """Show the answer in a capture file. It may be one that curl saved."""
     from ssepipe.capture.replaying import checked_replay
     from ssepipe.cli.answers import Output, show
     from ssepipe.operators import dialects
@@ -138,16 +139,71 @@ def replay(
 
 
 @app.command()
+def batch(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, XLSX, JSONL or text, or - for stdin.")],
+    url: o.Url = None,
+    runs: Annotated[bool, typer.Option("--runs", help="The file holds the ids of Novo runs.")] = False,
+    tools: o.Tools = None,
+    suggestions: o.Suggestions = False,
+    concurrency: Annotated[int | None, typer.Option(min=1, metavar="N", help="Streams at a time.")] = None,
+    again: o.Again = False,
+    column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of questions or runs.")] = None,
+    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of your own ids.")] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    separator: Annotated[str | None, typer.Option(metavar="CHARACTER", help="The CSV file's separator.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, if not UTF-8.")] = None,
+    no_header: Annotated[bool, typer.Option("--no-header", help="The file has no row of column names.")] = False,
+    into: o.Into = None,
+    json: o.Json = False,
+    plain: o.Plain = False,
+    headers: o.Headers = None,
+    header_env: o.HeadersFromEnv = None,
+    bearer_env: o.BearerFromEnv = None,
+    retries: o.Retries = None,
+    idle_timeout: o.IdleTimeout = None,
+) -> None:
+    """Ask every question in a file. With a store in --into, a rerun goes on where it stopped."""
+    from ssepipe.cli.answers import Output
+    from ssepipe.cli.batch import run_batch
+    from ssepipe.clients.novo import Novo
+
+    output = Output.chosen(json=json, plain=plain)
+    connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
+    rows = [line.strip() for line in _read_stdin().split("\n") if line.strip()] if file == "-" else file
+    options = {"into": into, "concurrency": concurrency, "column": column, "id_column": id_column}
+    options |= {"sheet": sheet, "separator": separator, "encoding": encoding, "header": False if no_header else None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+
+    async def command() -> Exit:
+        if runs:
+            o.refuse_given("with --runs", url=url, tool=tools, suggestions=suggestions, again=again)
+            client = Novo(**connection)
+            return await run_batch(client, client.run_many(rows, **given), output, stored=bool(into))
+        asker, asked_with = _asker(url, connection, tools, suggestions)
+        many = asker.ask_many(rows, again=again, **asked_with, **given)
+        return await run_batch(asker, many, output, stored=bool(into))
+
+    run(command)
+
+
+@app.command()
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="By default, a free one.")] = 0,
     faults: Annotated[float, typer.Option(min=0, max=1, metavar="SHARE", help="Share of requests to disturb.")] = 0,
     pace: o.Pace = 0.02,
     seed: o.Seed = 0,
 ) -> None:
-    """Run the sample server on 127.0.0.1, and print the variables that point at it."""
+    """Run the sample server on 127.0.0.1. Prints the variables that point at it."""
     from ssepipe.cli.serve import serve_samples
 
     run(lambda: serve_samples(port, faults, pace, seed))
+
+
+def _read_stdin() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise typer.TyperException("the text on stdin is not UTF-8") from None
 
 
 def _asker(

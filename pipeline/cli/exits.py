@@ -1,12 +1,15 @@
 """How a command ends: its exit code, and a line on stderr."""
 
 import re
+import signal
 import sys
 from collections.abc import Callable, Coroutine
 from enum import IntEnum
 from typing import Any, NoReturn
 
 import typer
+
+_ARGUMENT = re.compile(r"\b(column|id_column|sheet|separator|encoding|again)=(?=(')?)")
 
 
 class Exit(IntEnum):
@@ -21,6 +24,7 @@ class Exit(IntEnum):
     SINK_FAILED = 6
     INTERRUPTED = 130
     PIPE_CLOSED = 141
+    TERMINATED = 143
 
 
 def say(message: str) -> None:
@@ -35,11 +39,32 @@ def run(command: Callable[[], Coroutine[Any, Any, Exit]]) -> NoReturn:
     from ssepipe.operators.errors import StreamError
 
     try:
-        code = asyncio.run(command())
+        code = asyncio.run(_until_terminated(command()))
         sys.stdout.flush()
+    except asyncio.CancelledError:
+        code = Exit.TERMINATED
     except (StreamError, OSError) as error:
         code = _report(error)
     raise typer.Exit(code)
+
+
+async def _until_terminated(work: Coroutine[Any, Any, Exit]) -> Exit:
+    """SIGTERM cancels the work as Ctrl-C does, so that sinks are flushed and the cursor comes back."""
+    import asyncio
+
+    task = asyncio.ensure_future(work)
+    before = signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
+    try:
+        return await task
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _with_options(advice: str) -> str:
+    """The library's advice names arguments, which here are options or do not exist."""
+    advice = re.sub(r"pass \w+= or (?=set)|, or pass your own as \w+=", "", advice)
+    advice = advice.replace("header=False", "--no-header")
+    return _ARGUMENT.sub(lambda found: f"--{found[1].replace('_', '-')}{' ' if found[2] else ''}", advice)
 
 
 def _report(error: Exception) -> Exit:
@@ -50,7 +75,8 @@ def _report(error: Exception) -> Exit:
     if not isinstance(error, StreamError):
         say(f"cannot write the output: {getattr(error, 'strerror', error)}")
         return Exit.SINK_FAILED
-    say(re.sub(r"pass \w+= or ", "", str(error)))  # advice for callers in Python
     if isinstance(error, UsageError):
+        say(_with_options(str(error)))
         return Exit.USAGE
+    say(str(error))
     return Exit.SINK_FAILED if isinstance(error, SinkError) else Exit[error.status.name]

@@ -24,7 +24,7 @@ def to_json(value: object) -> str:
 def result_line(result: Result) -> str:
     info = result.info
     fields = {name: getattr(result, name) for name in _RESULT_FIELDS}
-    fields |= {name: getattr(info, name) for name in ("error_code", "dialect", "reconnects", "labels")}
+    fields |= {name: getattr(info, name) for name in ("error_code", "dialect", "reconnects", "question", "labels")}
     return to_json({"type": "result", **fields, "message": result.message.to_dict()}) + "\n"
 
 

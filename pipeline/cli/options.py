@@ -9,7 +9,6 @@ import typer
 if TYPE_CHECKING:
     from ssepipe.clients.base import ClientOptions
 
-_OUTPUT, _CONNECTION = "Output", "Connection"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 Into = Annotated[
@@ -18,14 +17,11 @@ Into = Annotated[
         "--into",
         metavar="PLACE",
         help="Also write to this file or URL, such as answers.sqlite or capture.sse. Repeatable.",
-        rich_help_panel=_OUTPUT,
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.", rich_help_panel=_OUTPUT)]
-Chunks = Annotated[
-    bool, typer.Option("--chunks", help="Print each chunk as a line of JSON, then the result.", rich_help_panel=_OUTPUT)
-]
-Plain = Annotated[bool, typer.Option("--plain", help="Print plain text, as in a pipe.", rich_help_panel=_OUTPUT)]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Chunks = Annotated[bool, typer.Option("--chunks", help="Print each chunk as a line of JSON, then the result.")]
+Plain = Annotated[bool, typer.Option("--plain", help="Print plain text, as in a pipe.")]
 
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask this AI SDK chat endpoint, not Vera.")]
 Tools = Annotated[
@@ -42,7 +38,7 @@ Pace = Annotated[float, typer.Option(min=0, max=3600, metavar="SECONDS", help="T
 
 Headers = Annotated[
     list[str] | None,
-    typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A header. Repeatable.", rich_help_panel=_CONNECTION),
+    typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="A header. Repeatable."),
 ]
 HeadersFromEnv = Annotated[
     list[str] | None,
@@ -50,22 +46,19 @@ HeadersFromEnv = Annotated[
         "--header-env",
         metavar="NAME=VARIABLE",
         help="A header whose value is in the environment. Repeatable.",
-        rich_help_panel=_CONNECTION,
     ),
 ]
 BearerFromEnv = Annotated[
     str | None,
-    typer.Option(
-        "--bearer-env", metavar="VARIABLE", help="The variable that holds a bearer token.", rich_help_panel=_CONNECTION
-    ),
+    typer.Option("--bearer-env", metavar="VARIABLE", help="The variable that holds a bearer token."),
 ]
 Retries = Annotated[
     int | None,
-    typer.Option(min=0, metavar="N", help="Fruitless attempts in a row to allow.", rich_help_panel=_CONNECTION),
+    typer.Option(min=0, metavar="N", help="Fruitless attempts in a row to allow."),
 ]
 IdleTimeout = Annotated[
     float | None,
-    typer.Option(min=0.01, metavar="SECONDS", help="Reconnect after so long a silence.", rich_help_panel=_CONNECTION),
+    typer.Option(min=0.01, metavar="SECONDS", help="Reconnect after so long a silence."),
 ]
 
 

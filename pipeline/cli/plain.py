@@ -14,7 +14,7 @@ from ssepipe.operators.exports.plain import clipped, counted, one_line, showable
 from ssepipe.operators.exports.references import references
 from ssepipe.operators.result import Result
 from ssepipe.sinks.terminal.story import Stretch, beats
-from ssepipe.sinks.terminal.watcher import Watcher
+from ssepipe.sinks.watcher import Watcher
 
 _CR_AT_LINE_END = re.compile(r"\r$", re.MULTILINE)
 

@@ -1,5 +1,6 @@
 """`ssepipe tail`."""
 
+from collections.abc import Callable
 from functools import partial
 
 from rich.console import Console
@@ -14,7 +15,6 @@ from ssepipe.cli.plain import harmless
 from ssepipe.clients.base import Client, ClientOptions
 from ssepipe.clients.novo import Novo
 from ssepipe.operators import Frame, Stage, dedupe_by_cursor, dialects, frame, lift, reconnect_on_eof
-from ssepipe.operators.decoding import parse_cursor
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import UsageError
 from ssepipe.operators.exports.plain import one_line
@@ -75,7 +75,7 @@ class _EventWatcher(Stage[Frame, Frame]):
 
     def _dialect_of(self, first: Frame) -> Dialect | None:
         headers, chunk = self._response.headers, json_object(first.payload) or {}
-        dialect = recognise(headers, [chunk], numbered=parse_cursor(first.id or "") is not None)
+        dialect = recognise(headers, [chunk], numbered=(first.id or "").isdecimal())
         if dialect in (dialects.AI_SDK, dialects.NUMBERED) and dialect.id_headers["protocol_version"] not in headers:
             return None
         return dialect
@@ -96,7 +96,7 @@ def _print_json(event: Frame) -> None:
     print(to_json({"event": event.event, "id": event.id, "data": event.data}), flush=True)
 
 
-_PRINTERS = {
+_PRINTERS: dict[Output, Callable[[Frame], None]] = {
     Output.VIEW: partial(_show_event, Console()),
     Output.PLAIN: _print_data,
     Output.JSON: _print_json,

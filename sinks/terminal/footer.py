@@ -1,6 +1,6 @@
 """What follows the answer: workers, references, reconnects and the status."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -45,10 +45,10 @@ def _details(reference: Reference) -> tuple[Text, Text]:
     facts = [Text(fact, "dim") for fact in [*reference.details, reference.category]]
     facts.append(Text(reference.evidence, _STRENGTH_COLOURS.get(reference.strength, "dim")))
     address = "" if reference.url == reference.title else reference.url
-    return Text(" · ", "").join(filter(None, facts)), Text(address, "dim")
+    return Text.assemble((" · ", "dim")).join(filter(None, facts)), Text(address, "dim")
 
 
-def _section(title: str, rows: list[tuple[Text, ...]]) -> Iterator[RenderableType]:
+def _section(title: str, rows: Sequence[tuple[Text, ...]]) -> Iterator[RenderableType]:
     """Each row is a marker, and the lines to put beside it."""
     grid = Table.grid(Column(justify="right", no_wrap=True), Column(overflow="fold"), padding=(0, 1))
     for marker, *lines in rows:
@@ -60,10 +60,10 @@ def _section(title: str, rows: list[tuple[Text, ...]]) -> Iterator[RenderableTyp
 def reconnects(result: Result) -> Iterator[Text]:
     spans = _reconnect_spans(result)
     if (earlier := len(spans) - _MOST_RECONNECTS) > 0:
-        yield Text(f"↻ {counted(earlier, 'earlier interruption')}", "yellow")
+        yield Text(f"↻ {counted(earlier, 'earlier break')}", "yellow")
     for span in spans[-_MOST_RECONNECTS:]:
         began = max(span.start - (result.info.started_at or span.start), 0)
-        yield Text.assemble((f"↻ Interrupted at {began:.1f} s", "yellow"), (f"  {one_line(span.label)}", "dim"))
+        yield Text.assemble((f"↻ Reconnect at {began:.1f} s", "yellow"), (f"  {one_line(span.label)}", "dim"))
 
 
 def _reconnect_spans(result: Result) -> list[Span]:

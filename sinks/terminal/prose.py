@@ -17,6 +17,7 @@ from ssepipe.operators.exports.body import passage_label
 from ssepipe.operators.exports.plain import one_line
 
 _NARROWEST_COLUMN = 8
+_NARROWEST_NESTING = 16  # rich would go on indenting until no column is left for the text
 # The terminal's own colours, which suit light and dark backgrounds alike.
 _STYLES = {
     "number": "cyan",
@@ -41,6 +42,22 @@ class _Code(markdown.CodeBlock):
         yield Padding(code, (0, 0, 0, 2))
 
 
+class _Quote(markdown.BlockQuote):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        has_room = options.max_width >= _NARROWEST_NESTING
+        return super().__rich_console__(console, options) if has_room else [self.elements]
+
+
+class _List(markdown.ListElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if options.max_width >= _NARROWEST_NESTING:
+            yield from super().__rich_console__(console, options)
+            return
+        for number, item in enumerate(self.items, self.list_start or 0):
+            yield Text("•" if self.list_type == "bullet_list_open" else f"{number}.")
+            yield item.elements
+
+
 class _Table(markdown.TableElement):
     """Keeps every word, where rich's own would shorten cells and drop columns."""
 
@@ -62,6 +79,9 @@ class _Table(markdown.TableElement):
 class Prose(markdown.Markdown):
     elements: ClassVar[dict[str, type[markdown.MarkdownElement]]] = markdown.Markdown.elements | {
         "heading_open": _Heading,
+        "blockquote_open": _Quote,
+        "bullet_list_open": _List,
+        "ordered_list_open": _List,
         "fence": _Code,
         "code_block": _Code,
         "table_open": _Table,

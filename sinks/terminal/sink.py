@@ -6,7 +6,7 @@ from rich.live import Live
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.result import Result
 from ssepipe.sinks.terminal.views import Finished, Running
-from ssepipe.sinks.terminal.watcher import Watcher
+from ssepipe.sinks.watcher import Watcher
 
 _MOST_SHOWN = 4  # running streams
 

@@ -60,7 +60,6 @@ def beats(result: Result) -> list[Beat]:
     told: list[Beat] = []
     user_turns = deque(result.run.user_turns if result.run else ())
     documents = {document.kind for document in result.documents}
-    calls = iter(result.tool_calls)
     at, steps, interrupted = 0, 0, True
     for part in result.message.parts:
         kind = part["type"]
@@ -76,13 +75,9 @@ def beats(result: Result) -> list[Beat]:
             steps, interrupted = steps + 1, True
         elif kind == "reasoning" and part.get("text"):
             told.append(Reasoning(part["text"]))
-        elif _is_tool(kind) and (call := next(calls)).name not in documents:
+        elif kind.startswith(("tool-", "dynamic-tool")) and (call := ToolCall.of(part)).name not in documents:
             told.append(call)
     return told + [Interjection(turn.text) for turn in user_turns]
-
-
-def _is_tool(kind: str) -> bool:
-    return kind.startswith("tool-") or kind == "dynamic-tool"
 
 
 class Story:

@@ -1,0 +1,53 @@
+"""`ssepipe batch`."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from ssepipe.batch.results import Results, tally
+from ssepipe.cli.answers import Output
+from ssepipe.cli.exits import Exit, say
+from ssepipe.cli.json_output import result_line
+from ssepipe.cli.plain import plain_text
+from ssepipe.operators.exports.plain import one_line
+from ssepipe.operators.result import Result
+from ssepipe.sinks.terminal.views import Finished
+
+_MOST_NAMED = 10  # rows that are not whole
+
+
+async def run_batch(client: Any, batch: Awaitable[Results], output: Output, *, stored: bool) -> Exit:
+    """Print what has arrived, however the batch ends. Answers that are `stored` are only counted."""
+    try:
+        results = await batch
+    finally:
+        if client.last_batch:
+            if output is Output.JSON or not stored:
+                _print_answers(client.last_batch, output)
+            _say_outcome(client.last_batch)
+    return min(filter(None, (Exit[status.name] for status in results.counts)), default=Exit.COMPLETED)
+
+
+def _print_answers(results: Results, output: Output) -> None:
+    console = Console()
+    for number, result in enumerate(results, 1):
+        if output is Output.JSON:
+            print(result_line(result), end="")
+        elif output is Output.VIEW:
+            console.print(Text(f"\n{_heading(number, result)}\n", "bold"), Finished(result))
+        else:
+            print(f"=== {_heading(number, result)} ({result.status})\n\n{plain_text(result)}")
+
+
+def _heading(number: int, result: Result) -> str:
+    return f"{number}. {one_line(result.info.question or result.run_id)}"
+
+
+def _say_outcome(results: Results) -> None:
+    broken = [(number, result) for number, result in enumerate(results, 1) if not result.status.whole]
+    if not results.stopped:  # then they share a cause, which is told once
+        for number, result in broken[:_MOST_NAMED]:
+            say(f"row {number}: {result.status}: {result.error}")
+    say(tally(results.counts) + (", then the batch stopped" if results.stopped else ""))

@@ -1,0 +1,28 @@
+"""`ssepipe batch`."""
+
+import json
+from pathlib import Path
+
+
+def test_a_rerun_asks_nothing_twice(cli, sse_server):
+    Path("questions.csv").write_text("id;question\na;First?\nb;Second? [error]\n")
+    first = cli("batch", "questions.csv", "--into", "answers.sqlite")
+    assert (first.returncode, first.stdout) == (1, "")
+    assert "row 2: failed" in first.stderr and first.stderr.endswith("1 completed, 1 failed\n")
+
+    rows = map(json.loads, cli("batch", "questions.csv", "--into", "answers.sqlite", "--json").stdout.splitlines())
+    assert [(row["labels"]["id"], row["status"]) for row in rows] == [("a", "completed"), ("b", "failed")]
+    assert len(sse_server.requests) == 2
+
+
+def test_runs_from_stdin_are_printed(cli):
+    done = cli("batch", "-", "--runs", stdin=b"run_sample\r\n\r\nrun_sample_2\r\n")
+    headings = [line for line in done.stdout.splitlines() if line.startswith("===")]
+    assert (done.returncode, headings) == (0, ["=== 1. run_sample (completed)", "=== 2. run_sample_2 (completed)"])
+
+
+def test_advice_names_options_not_arguments(cli):
+    Path("questions.csv").write_text("id,wording,notes\n1,First?,x\n")
+    done = cli("batch", "questions.csv")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "--column" in done.stderr and "=" not in done.stderr

@@ -11,12 +11,13 @@ from typing import Any
 import aiohttp
 
 from ssepipe.http.pacer import pacer_of
+from ssepipe.http.silence import Silence
 from ssepipe.operators.errors import Dropped, LimitExceeded
 from ssepipe.operators.gate import Gate
 from ssepipe.operators.limits import Limits
 
 
-class Body(asyncio.BufferedProtocol):
+class Body(asyncio.Protocol):
     def __init__(
         self,
         response: aiohttp.ClientResponse,
@@ -30,10 +31,10 @@ class Body(asyncio.BufferedProtocol):
         self._loop = asyncio.get_running_loop()
         self._pacer = pacer_of(self._loop)
         self._over: asyncio.Future[Exception | None] = self._loop.create_future()
-        self._transport = response.connection.transport if response.connection else None
+        self._transport = _transport_of(response)
         self._aiohttp: Any = self._transport.get_protocol() if self._transport else None
-        self._timer: asyncio.TimerHandle | None = None
-        self._heard_at = self._loop.time()
+        self._silence = Silence(idle_timeout, self._give_up)
+        self._lost: list[Exception | None] = []  # the connection's end, until aiohttp has been told
         self._paused = False
         self._size = 0
 
@@ -41,37 +42,43 @@ class Body(asyncio.BufferedProtocol):
         """Return at the end of the body. Raise `Dropped` if it breaks off or falls silent."""
         self._pacer.streams += 1
         try:
-            if self._transport:
+            if self._transport and self._aiohttp is not None:
                 self._transport.set_protocol(self)
+            elif self._transport:  # TLS has lost the connection, and is about to tell aiohttp
+                self._transport = None
+                await asyncio.sleep(0)
             if not self._gate.is_open:
                 self._pause()
                 await self._gate.wait()
                 self._resume()
-            self._watch_silence()
             self._drain()
             if error := await self._over:
                 raise error
         finally:
-            self._pacer.streams -= 1
+            self._pacer.leave(self._resume)
             self._finish(None)
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._pacer.buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._heard_at = self._loop.time()
-        self._aiohttp.data_received(self._pacer.buffer[:nbytes].tobytes())
+    def data_received(self, data: bytes) -> None:
+        self._silence.since = self._loop.time()
+        self._aiohttp.data_received(data)
+        if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
+            self._transport.abort()  # a TLS goodbye can take 30 s
+            self._transport = None
         self._drain()
-        if self._gate.patient and not self._paused and self._pacer.rests(nbytes, self._resume):
+        if self._gate.patient and not self._paused and self._transport and self._pacer.rests(len(data), self._resume):
             self._pause()
 
     def eof_received(self) -> None:
         self._aiohttp.eof_received()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._aiohttp.connection_lost(exc)
+        # Not passed on yet: aiohttp would drop its parser, with the bytes that it has still to parse or inflate.
         self._transport = None
-        self._drain()
+        self._lost.append(exc)
+        if self._over.done():
+            self._finish(None)
+        elif not self._paused:
+            self._drain()
 
     def pause_writing(self) -> None:
         self._aiohttp.pause_writing()
@@ -87,7 +94,7 @@ class Body(asyncio.BufferedProtocol):
                 if self._size > self._limits.frame_size:
                     self._check_inflation()
                 self._emit([data])
-                if self._transport and not content.is_eof() and not self._gate.is_open:
+                if not content.is_eof() and not self._gate.is_open and not self._over.done():
                     self._pause()
                     self._gate.when_open(self._resume)
                     return
@@ -95,6 +102,9 @@ class Body(asyncio.BufferedProtocol):
             self._finish(error)
         if content.is_eof() and not content.exception():
             self._finish(None)
+        elif self._lost == [None]:  # in good order, which ends a body that has no other delimiter
+            self._aiohttp.connection_lost(self._lost.pop())
+            self._drain()
         elif self._transport is None or content.exception():
             self._finish(Dropped("the connection broke"))
 
@@ -104,42 +114,66 @@ class Body(asyncio.BufferedProtocol):
             raise LimitExceeded(f"the body inflates more than {self._limits.decompression}-fold (decompression)")
 
     def _pause(self) -> None:
-        if self._transport:
-            self._paused = True
+        self._paused, self._silence.since = True, None
+        if self._transport and not self._transport.is_closing():
             self._transport.pause_reading()
 
     def _resume(self) -> None:
         if not self._gate.is_open:
             self._gate.when_open(self._resume)
-        elif self._transport:
-            self._paused, self._heard_at = False, self._loop.time()
-            self._transport.resume_reading()
-            if self._content.total_bytes > self._size:  # compressed bytes can leave more than one read behind
+        elif not self._over.done():
+            self._paused, self._silence.since = False, self._loop.time()
+            if self._transport and not self._transport.is_closing():
+                self._transport.resume_reading()
+            # Compressed bytes can leave more than one read behind, or an error.
+            if not self._transport or self._content.total_bytes > self._size or self._content.exception():
                 self._loop.call_soon(self._drain)
 
-    def _watch_silence(self) -> None:
-        # One timer that looks back, since setting one for every read costs more than the read.
-        if self._idle_timeout is None:
-            return
-        silence = 0 if self._paused else self._loop.time() - self._heard_at
-        if silence < self._idle_timeout:
-            self._timer = self._loop.call_later(self._idle_timeout - silence, self._watch_silence)
-        elif self._timer and self._loop.time() - self._timer.when() > 0.05:
-            # The loop was blocked, so bytes may be waiting unread.
-            self._timer = self._loop.call_later(0.01, self._watch_silence)
-        else:
-            error = Dropped(f"the connection was silent for {self._idle_timeout:g} s (idle_timeout)")
-            error.silence = silence
-            self._finish(error)
+    def _give_up(self, silence: float) -> None:
+        error = Dropped(f"the connection was silent for {self._idle_timeout:g} s (idle_timeout)")
+        error.silence = silence
+        self._finish(error)
 
     def _finish(self, error: Exception | None) -> None:
-        if self._timer:
-            self._timer.cancel()
-        if self._transport and not self._transport.is_closing():
+        self._silence.stop()
+        if self._lost:
+            self._aiohttp.connection_lost(self._lost.pop())
+        elif self._transport and not self._transport.is_closing():
             self._transport.set_protocol(self._aiohttp)  # the connection may go back to a pool
         self._transport = None
         if not self._over.done():
             self._over.set_result(error)
+
+
+class _PlainBody(Body, asyncio.BufferedProtocol):
+    """Reads into the loop's shared buffer. Under TLS, asyncio would lose what does not fit when the peer closes."""
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._pacer.buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(self._pacer.buffer[:nbytes].tobytes())
+
+
+def body_of(
+    response: aiohttp.ClientResponse,
+    emit: Callable[[list[bytes]], None],
+    gate: Gate,
+    idle_timeout: float | None,
+    limits: Limits,
+) -> Body:
+    transport: Any = _transport_of(response)
+    if not hasattr(transport, "set_read_buffer_limits"):
+        return _PlainBody(response, emit, gate, idle_timeout, limits)
+    if not transport.is_closing():
+        # While paused, TLS reads on, and a reset discards what it has gathered. So it must stop after one read.
+        transport.set_read_buffer_limits(high=1)
+    return Body(response, emit, gate, idle_timeout, limits)
+
+
+def _transport_of(response: aiohttp.ClientResponse) -> asyncio.Transport | None:
+    """None once the body has arrived, since the connection is then the pool's."""
+    return response.connection.transport if response.connection and not response.content.is_eof() else None
 
 
 def _take_buffered(content: aiohttp.StreamReader) -> bytes:

@@ -23,7 +23,7 @@ class Pacer:
         self.buffer = memoryview(bytearray(_READ_SIZE))
         self.streams = 0
         self._reads = self._reads_before = 0
-        self._resting: list[Callable[[], None]] = []
+        self._resting: dict[Callable[[], None], None] = {}
 
     def rests(self, size: int, wake: Callable[[], None]) -> bool:
         """Whether a socket that has just brought `size` bytes should pause until `wake` is called."""
@@ -34,14 +34,18 @@ class Pacer:
         self._reads += 1
         if self._reads < _BUSY_READS and self._reads_before < _BUSY_READS:
             return False
-        self._resting.append(wake)
+        self._resting[wake] = None
         return True
+
+    def leave(self, wake: Callable[[], None]) -> None:
+        self.streams -= 1
+        self._resting.pop(wake, None)  # it refers to the loop, which could then never be collected
 
     def _tick(self) -> None:
         self._reads_before, self._reads = self._reads, 0
         if self._reads_before:
             asyncio.get_running_loop().call_later(REST, self._tick)
-        resting, self._resting = self._resting, []
+        resting, self._resting = self._resting, {}
         for wake in resting:
             wake()
 

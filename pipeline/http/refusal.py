@@ -9,7 +9,9 @@ from http.client import responses
 from typing import Any
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 
+from ssepipe.http.keys import hide_keys
 from ssepipe.operators import json_text
 from ssepipe.operators.errors import Refused
 from ssepipe.operators.limits import Limits
@@ -18,15 +20,27 @@ _CODE = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 _BODY_WAIT = 5  # seconds; the status already says most of it
 
 
-async def read_refusal(response: aiohttp.ClientResponse, limits: Limits) -> Refused:
+async def refusal_in(response: aiohttp.ClientResponse, accept: str, limits: Limits) -> Refused | None:
+    """None if the response is the stream that was asked for."""
+    status, sent = response.status, response.request_info
+    if status >= 300 or status == 204:
+        body = (await _start_of_body(response, limits.error_body)).decode("utf-8", "replace")
+        error = refusal(status, hide_keys(body, sent).encode())
+        error.retry_after = _seconds(response.headers.get("Retry-After", "").strip())
+        return error
+    if response.content_type.lower() != accept:
+        kind = hide_keys(response.headers.get("Content-Type", "no content type"), sent)[:100]
+        return Refused(f"the service sent {kind} instead of {accept}", http_status=status)
+    return None
+
+
+async def _start_of_body(response: aiohttp.ClientResponse, size: int) -> bytearray:
     body = bytearray()
-    with contextlib.suppress(TimeoutError, aiohttp.ClientError, RuntimeError):
+    with contextlib.suppress(TimeoutError, aiohttp.ClientError, HttpProcessingError, RuntimeError):
         async with asyncio.timeout(_BODY_WAIT):
-            while piece := await response.content.read(limits.error_body - len(body)):
+            while piece := await response.content.read(size - len(body)):
                 body += piece
-    error = refusal(response.status, bytes(body))
-    error.retry_after = _seconds(response.headers.get("Retry-After", "").strip())
-    return error
+    return body
 
 
 def refusal(status: int, body: bytes) -> Refused:

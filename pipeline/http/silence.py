@@ -1,0 +1,37 @@
+"""The idle timeout."""
+
+import asyncio
+from collections.abc import Callable
+
+_LATE = 0.05  # seconds; a timer later than this shows that the loop was blocked
+
+
+class Silence:
+    """Calls `expire` with the length of a silence, once one has lasted `limit` seconds.
+
+    It is one timer that looks back, since setting one for every read costs more than the read.
+    """
+
+    def __init__(self, limit: float | None, expire: Callable[[float], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.since: float | None = self._loop.time()  # the last sign of life; None while nobody listens
+        self._expire = expire
+        self._excused: float | None = None
+        self._timer = None if limit is None else self._loop.call_later(limit, self._look, limit)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _look(self, limit: float) -> None:
+        assert self._timer
+        now = self._loop.time()
+        length = 0 if self.since is None else now - self.since
+        if length < limit:
+            self._timer = self._loop.call_later(limit - length, self._look, limit)
+        elif now - self._timer.when() > _LATE and self._excused != self.since:
+            # The silence may have been our own deafness. Only once, or a busy loop would never time out.
+            self._excused = self.since
+            self._timer = self._loop.call_later(limit, self._look, limit)
+        else:
+            self._expire(length)

@@ -15,6 +15,7 @@ class StreamError(Exception):
     # Set by `assemble` and `Stream`; None where neither was involved.
     partial: "Result" = None  # type: ignore[assignment]
 
+    results: Any = None  # where it stopped a batch: the `Results` so far
     retold = False  # `cause` is a whole earlier message, from a store or a capture
 
     def __init__(self, cause: str, *, http_status: int | None = None, code: str | None = None) -> None:

@@ -3,22 +3,36 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test test-slow lint types tree
+.PHONY: demo test test-slow lint types tree test-versions docs bench
 
 demo: .venv/.core
 	$(BIN)/ssepipe demo
 
 test: .venv/.dev tests/peers/node_modules
+	.ci/system-packages
 	$(BIN)/pytest -n auto -m "not slow"
 
+test-versions: .venv/.dev tests/peers/node_modules
+	.ci/versions
+
 test-slow: .venv/.dev tests/peers/node_modules
+	.ci/system-packages --slow
 	$(BIN)/pytest -m slow
 
 lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PYTHONPATH=build/src $(BIN)/lint-imports
 
-types: tree
+docs: .venv/.dev tree
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/.dev tests/peers/node_modules
+	$(INSTALL) -r benchmarks/requirements.txt
+	$(BIN)/python benchmarks/report.py
+	for script in scaling footprint stores file_sinks; do $(BIN)/python benchmarks/$$script.py || exit; done
+
+types: tree | .venv/.dev
 	$(BIN)/mypy
 
 # The three source folders as the one package that they install as, for tools that do not run the code.
@@ -39,5 +53,6 @@ $(BIN)/uv:
 	touch $@ .venv/.core
 
 tests/peers/node_modules: tests/peers/package-lock.json
+	.ci/system-packages
 	npm ci --silent --prefix tests/peers
 	touch $@

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test test-slow lint types tree test-versions docs bench
+.PHONY: demo test test-ray test-slow lint types tree test-versions docs bench
 
 demo: .venv/.core
 	$(BIN)/ssepipe demo
@@ -18,6 +18,11 @@ test-versions: .venv/.dev tests/peers/node_modules
 test-slow: .venv/.dev tests/peers/node_modules
 	.ci/system-packages --slow
 	$(BIN)/pytest -m slow
+
+# Needs root: Ray runs only in a network namespace of its own.
+test-ray: .venv/.dev
+	$(INSTALL) -e '.[ray]'
+	$(BIN)/pytest tests/ray/test_ray.py
 
 lint: types
 	$(BIN)/ruff check .

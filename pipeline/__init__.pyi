@@ -1,5 +1,6 @@
 from . import novo as novo
 from . import operators as operators
+from . import ray as ray
 from . import sinks as sinks
 from . import testing as testing
 from .archive import load as load

@@ -3,18 +3,22 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
-from ssepipe.operators.errors import UsageError
+from ssepipe.operators.errors import SinkError, UsageError
 from ssepipe.sinks.delivery import sink_error
 from ssepipe.sinks.targets import Target, sink_for
 
-Into = Target | Iterable[Target] | None
+Into = Target | Sequence[Target] | None
 
 
-def sinks_for(into: Into, source: object) -> list[Any]:
-    targets = list(into) if isinstance(into, list | tuple | set) else [] if into is None else [into]
+def targets_of(into: Into) -> list[Any]:
+    return list(into) if isinstance(into, list | tuple) else [] if into is None else [into]
+
+
+def sinks_for(into: Into, source: object = None) -> list[Any]:
+    targets = targets_of(into)
     if _path(source) and _path(source) in map(_path, targets):
         raise UsageError("into= names the file that the batch is read from: choose another")
     return list({id(sink): sink for sink in map(sink_for, targets)}.values())
@@ -41,7 +45,7 @@ async def _call(sink: Any, step: str, *arguments: None) -> None:
             await getattr(sink, f"__a{step}__")(*arguments)
         else:
             await asyncio.to_thread(getattr(sink, f"__{step}__"), *arguments)
-    except UsageError:
+    except (UsageError, SinkError):
         raise
     except Exception as error:
         raise sink_error(sink, error) from error

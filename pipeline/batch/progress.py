@@ -72,8 +72,9 @@ class Progress:
 
 
 def _view_here(progress: Progress) -> View | None:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if getattr(shell, "kernel", None):
+    from ssepipe.sinks.notebook import in_kernel
+
+    if in_kernel():
         from ssepipe.batch.html import NotebookBar
 
         return NotebookBar(progress)

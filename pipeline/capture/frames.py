@@ -1,5 +1,6 @@
 """A capture's body as whole frames, however the file ends."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,13 +12,15 @@ from ssepipe.operators.blocks import Blocks
 from ssepipe.operators.limits import Limits
 from ssepipe.sinks.recorder import MARK
 
+_PADDED_CURSOR = re.compile(rb"^(id: ?\d+) +$", re.MULTILINE)
+
 
 def whole_frames(reads: Iterable[bytes], limits: Limits) -> Iterator[bytes]:
     """Runs of frames with LF line endings. Editors and shells trim a file's end, so a whole last frame counts."""
     blocks = Blocks()
     for data in reads:
         if frames := blocks.feed(data):
-            yield frames
+            yield _PADDED_CURSOR.sub(rb"\1", frames) if b" \n" in frames else frames
         if blocks.held_size > limits.frame_size + 1:
             yield blocks.held()  # for `frame` to refuse
             return
@@ -49,6 +52,6 @@ def _is_whole(block: bytes) -> bool:
 
 def _parsed(frames: bytes) -> list[Frame]:
     events: list[Frame] = []
-    framed = reactivex.just(frames).pipe(frame(limits=Limits(frame_size=len(frames))))
+    framed = reactivex.just(frames).pipe(frame(limits=Limits(frame_size=len(frames) + 1)))
     framed.subscribe(events.append, scheduler=ImmediateScheduler())
     return events

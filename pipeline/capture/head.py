@@ -2,9 +2,12 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import attrs
+
+from ssepipe.capture.other_files import NO_FIELD
+from ssepipe.operators.notices import Responded
 
 _END = rb"(?:\r*\n|\r)"
 _HEAD = re.compile(
@@ -12,6 +15,8 @@ _HEAD = re.compile(
     # A stream's own fields end the headers too, should the blank line have been lost.
     + rb"(?P<headers>(?:(?!(?:data|id|event|retry)?:)[^\r\n]++(?:%b|\Z))*+)%b?" % (_END, _END)
 )
+
+_LATER_RESPONSE = re.compile(NO_FIELD + rb".*HTTP/[\d.]+ 200\b", re.MULTILINE)
 
 
 @attrs.frozen
@@ -32,3 +37,12 @@ def read_head(opening: bytes) -> Head:
         fields = (line.decode("latin-1").partition(":") for line in found["headers"].splitlines())
         head = Head(found.end(), int(found["status"]), {name.lower(): value.strip() for name, _, value in fields})
     return head
+
+
+def between_responses(frames: bytes) -> Iterator[bytes | Responded]:
+    """The frames, and a notice where `curl -i >>` added a reconnect, which may repeat them."""
+    at = 0
+    for found in _LATER_RESPONSE.finditer(frames) if b"HTTP/" in frames else ():
+        yield from (frames[at : found.start()], Responded({}))
+        at = found.start()
+    yield frames[at:]

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ssepipe.capture.frames import json_object
+from ssepipe.capture.head import between_responses
 from ssepipe.history import recorded_error
 from ssepipe.operators import Assembler
 from ssepipe.operators.errors import ProtocolError, UsageError
@@ -73,7 +74,7 @@ def between_marks(frames: bytes, *, recorded: bool) -> Iterator[bytes | Responde
                 raise error
         elif recorded and kind != b"stream":  # in others' captures it is the service's own comment
             raise _damaged()
-    yield frames[at:]
+    yield from [frames[at:]] if recorded else between_responses(frames[at:])
 
 
 def _read(text: bytes, shape: type[T]) -> T:

@@ -1,4 +1,4 @@
-"""Tells why a file is no event stream."""
+"""Tells why a file is no event stream, or more than one thing."""
 
 import re
 
@@ -16,6 +16,8 @@ _OTHER_TEXT = {
     rb"": "is not an event stream: no line starts with 'data:'",
 }
 _DATA_LINE = re.compile(rb"(?:\A|[\r\n])data:")
+NO_FIELD = rb"^(?!(?:data|id|event|retry)?:)"  # the start of a line that a parser skips
+_BEHIND_OTHER_OUTPUT = re.compile(NO_FIELD + rb'.*data: ?\{\s*"', re.MULTILINE)
 _OPENINGS = (b":", b"data:", b"id:", b"event:", b"retry:", b"HTTP/1.1 200", b"HTTP/2 200")
 
 
@@ -26,6 +28,12 @@ def why_no_stream(body: bytes) -> str | None:
     if _DATA_LINE.search(body) or all(map(_may_be_field, body.splitlines())):
         return None
     return _first_match(_OTHER_TEXT, body)
+
+
+def hides_a_frame(frames: bytes) -> bool:
+    """Whether other output stands in front of a chunk. A parser would skip that line, and lose its words unnoticed."""
+    suspect = frames.count(b"data:") > frames.count(b"\ndata:") + frames.startswith(b"data:")
+    return suspect and bool(_BEHIND_OTHER_OUTPUT.search(frames))
 
 
 def _may_be_field(line: bytes) -> bool:

@@ -12,7 +12,7 @@ from ssepipe.capture.file import CaptureFile
 from ssepipe.capture.frames import json_objects, whole_frames
 from ssepipe.capture.head import Head, read_head
 from ssepipe.capture.marks import last_opening, recorded_info
-from ssepipe.capture.other_files import why_no_stream
+from ssepipe.capture.other_files import hides_a_frame, why_no_stream
 from ssepipe.capture.recognition import recognise
 from ssepipe.operators.errors import UsageError
 from ssepipe.operators.info import StreamInfo
@@ -47,15 +47,19 @@ def survey(file: CaptureFile, limits: Limits) -> Survey:
     digest = hashlib.sha256(b"" if head.accepted else repr((head.status, head.headers)).encode())
     first: list[bytes] = []
     last: deque[bytes] = deque(maxlen=_SAMPLE)
-    size, recorded = 0, None
+    size, recorded, mixed = 0, None, False
     for frames in whole_frames(file.reads(head.size), limits):
         digest.update(frames)
         (first if len(first) < _SAMPLE else last).append(frames)
         if opening := last_opening(frames):
             recorded = size + opening[0], opening[1]
+        mixed = mixed or hides_a_frame(frames)
         size += len(frames)
     if recorded:
         return Survey(head, recorded_info(recorded[1]), recorded[0])
+    if mixed and head.accepted:
+        advice = "such as curl's progress meter: remove it, or capture with `curl -sN`"
+        raise UsageError(f"the capture {file.name} has other output in front of a 'data:', {advice}")
     sample = b"".join([*first, *last])
     dialect = recognise(head.headers, json_objects(sample), numbered=bool(_NUMBERED.search(sample)))
     return Survey(head, StreamInfo(stream_id=digest.hexdigest()[:32], dialect=dialect.name))

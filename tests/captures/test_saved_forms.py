@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import threading
 from codecs import BOM_UTF8
 
@@ -28,6 +29,7 @@ FORMS = {
     "no newline after the last chunk": lambda c: without_done(c).rstrip(),
     "spaces at the end": lambda c: without_done(c).rstrip() + b"\n  ",
     "blank lines on top": lambda c: b"\n\n" + c,
+    "spaces after each line": lambda c: re.sub(rb"(?m)(?<=.)$", b"  ", c),
     "a title": lambda c: b"Capture of Monday\n\n" + c,
     "headers": lambda c: PLAIN_HEAD + c,
     "headers with LF": lambda c: PLAIN_HEAD.replace(b"\r", b"") + c,
@@ -64,6 +66,14 @@ def test_the_stream_id_depends_on_the_frames_alone(clean, replayed):
 def test_ids_come_from_the_last_headers(clean, replayed, before):
     result = replayed(before + HEAD + clean["vera"])
     assert (result.status, result.thread_id, result.request_id) == ("completed", "t1", "r1")
+
+
+@pytest.mark.parametrize("dialect", ["vera", "novo"])
+def test_a_reconnect_that_was_appended_repeats_nothing(clean, replayed, dialect):
+    whole = clean[dialect]
+    cut = whole[: whole.index(b"\n\n", len(whole) // 2) + 2]
+    refused = b'HTTP/1.1 500 Error\r\n\r\n{"code": "RESUME_UNAVAILABLE"}'
+    assert replayed(PLAIN_HEAD + cut + refused + PLAIN_HEAD + whole) == replayed(whole)
 
 
 async def test_a_refusal_is_raised_as_one():
@@ -105,6 +115,7 @@ def test_an_endless_frame_meets_the_limit(replayed):
         (lambda c: PLAIN_HEAD + b"<!doctype html><p>Sign in", "web page"),
         (lambda c: b"SQLite format 3\0" + c, "database"),
         (lambda c: b"id,question\n1,Dose?\n", "no line starts with 'data:'"),
+        (lambda c: c.replace(b'data: {"type":"text-d', b'\r 10 --:--:-- 0data: {"type":"text-d', 1), "progress meter"),
         (lambda c: b"", "empty"),
         (lambda c: BOM_UTF8 + b"\r\n", "empty"),
     ],

@@ -7,6 +7,8 @@ import pexpect
 import pyte
 import pytest
 
+from ssepipe.cli import main
+
 COMMAND = [sys.executable, "-m", "ssepipe"]
 
 
@@ -35,6 +37,21 @@ def cli(sse_server):
         return done
 
     return run
+
+
+@pytest.fixture
+def called(sse_server, monkeypatch, capsys):
+    """Like `cli`, but in this process, for tables of cases."""
+
+    def call(*arguments, **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(sys, "argv", ["ssepipe", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return call
 
 
 @pytest.fixture

@@ -21,8 +21,8 @@ def test_runs_from_stdin_are_printed(cli):
     assert (done.returncode, headings) == (0, ["=== 1. run_sample (completed)", "=== 2. run_sample_2 (completed)"])
 
 
-def test_advice_names_options_not_arguments(cli):
+def test_advice_names_options_not_arguments(called):
     Path("questions.csv").write_text("id,wording,notes\n1,First?,x\n")
-    done = cli("batch", "questions.csv")
+    done = called("batch", "questions.csv")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "--column" in done.stderr and "=" not in done.stderr

@@ -55,9 +55,9 @@ def test_a_stock_endpoint_gets_its_own_headers_and_no_key_of_veras(cli, sse_serv
         ("[stop]", [], 5, "declined"),
     ],
 )
-def test_the_exit_code_tells_the_status(cli, sse_server, question, faults, code, status):
+def test_the_exit_code_tells_the_status(called, sse_server, question, faults, code, status):
     sse_server.faults = faults
-    done = cli("ask", question)
+    done = called("ask", question)
     assert done.returncode == code
     assert done.stderr.splitlines()[-1].startswith(f"ssepipe: {status}: ")
     assert (f"\n[{status.upper()}. " in done.stdout) == (status != "declined")
@@ -77,8 +77,8 @@ def test_the_exit_code_tells_the_status(cli, sse_server, question, faults, code,
         (["repaly"], {}, "repaly"),
     ],
 )
-def test_a_mistake_gets_one_line(cli, sse_server, arguments, variables, advice):
-    done = cli(*arguments, **variables)
+def test_a_mistake_gets_one_line(called, sse_server, arguments, variables, advice):
+    done = called(*arguments, **variables)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert advice in done.stderr and "sk-secret" not in done.stderr
     assert not sse_server.requests and not list(Path().iterdir())

@@ -8,7 +8,7 @@ import attrs
 
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import Row, Table
+from ssepipe.operators.tables import Columns, Row, Table
 from ssepipe.sinks.protocol import Stored
 
 
@@ -25,7 +25,7 @@ class Change:
     """What one stream adds to the next commit."""
 
     stream_id: str
-    chunks: list[Row] = attrs.Factory(list)
+    chunks: Columns = attrs.Factory(list)
     # If the info has changed: its JSON, and the rows that replace all of the stream's in the derived tables.
     info: str | None = None
     derived: dict[Table, list[Row]] = attrs.Factory(dict)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.tables import CHUNKS, Row, Table, Type
+from ssepipe.operators.tables import CHUNKS, Columns, Row, Table, Type
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
@@ -18,7 +18,7 @@ with needs_extra("duckdb"):
     import duckdb
     import pyarrow  # noqa: F401 (so that its absence names this extra)
 
-from ssepipe.operators.tables.arrow import arrow_table
+from ssepipe.operators.tables.arrow import arrow_columns
 
 # DuckDB's errors have no codes.
 _CAUSES = {
@@ -46,6 +46,8 @@ class DuckDB(LocalStore):
         message = str(error)
         if "Could not set lock" in message or "different configuration" in message:
             return Locked(f"{LOCKED}: while one process writes a DuckDB file, no other may have it open")
+        if "write-write conflict" in message:  # another sink of this process is making the tables
+            return Locked(LOCKED)
         return next((SinkError(cause) for words, cause in _CAUSES.items() if words in message), None)
 
 
@@ -92,8 +94,8 @@ class _Connection(SqlConnection):
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._db.execute(sql, parameters).fetchall()
 
-    def insert(self, table: Table, rows: Sequence[Row]) -> None:
-        self._db.register("ssepipe_rows", arrow_table(table, rows))
+    def insert_columns(self, table: Table, columns: Columns) -> None:
+        self._db.register("ssepipe_rows", arrow_columns(table, columns))
         self._db.execute(f"INSERT INTO {table.name} ({column_list(table.names)}) FROM ssepipe_rows")
         self._db.unregister("ssepipe_rows")
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from ssepipe.operators.errors import SinkError, UsageError
 from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.tables import Row, Table, Type
+from ssepipe.operators.tables import Columns, Row, Table, Type
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import lock_number
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
@@ -106,9 +106,9 @@ class _Connection(SqlConnection):
         cursor = self._db.execute(sql.replace("?", "%s"), parameters or None)
         return cursor.fetchall() if cursor.description else []
 
-    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+    def insert_columns(self, table: Table, columns: Columns) -> None:
         with self._db.cursor().copy(f"COPY {table.name} ({column_list(table.names)}) FROM STDIN") as copy:
-            for row in rows:
+            for row in zip(*columns, strict=True):
                 copy.write_row(row)
 
     def close(self) -> None:

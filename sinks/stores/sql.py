@@ -3,12 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, ClassVar
 
 from ssepipe.operators import json_text
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, TABLES, Column, Row, Table, Type
+from ssepipe.operators.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, TABLES, Column, Columns, Row, Table, Type
 from ssepipe.sinks.protocol import Stored
 from ssepipe.sinks.stores.connection import Change, Connection
 
@@ -43,7 +44,11 @@ class SqlConnection(Connection):
         """Run a statement, with `?` for each parameter."""
 
     @abstractmethod
-    def insert(self, table: Table, rows: Sequence[Row]) -> None: ...
+    def insert_columns(self, table: Table, columns: Columns) -> None: ...
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        if rows:
+            self.insert_columns(table, table.transposed(rows))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -109,7 +114,8 @@ class SqlConnection(Connection):
                 self.replace_derived(changed)
 
     def append_chunks(self, changes: list[Change]) -> None:
-        self.insert(CHUNKS, [row for change in changes for row in change.chunks])
+        by_column = zip(*(change.chunks for change in changes), strict=True)
+        self.insert_columns(CHUNKS, [list(chain.from_iterable(pieces)) for pieces in by_column])
 
     def replace_derived(self, changes: list[Change]) -> None:
         for table in RESULT_TABLES:
@@ -119,8 +125,7 @@ class SqlConnection(Connection):
         for start in range(0, len(changes), _MOST_PARAMETERS):
             ids = [change.stream_id for change in changes[start : start + _MOST_PARAMETERS]]
             self.query(f"DELETE FROM {table.name} WHERE stream_id IN ({placeholders(len(ids))})", ids)
-        if rows:
-            self.insert(table, rows)
+        self.insert(table, rows)
 
 
 def _info(text: str) -> StreamInfo:

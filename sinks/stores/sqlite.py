@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ssepipe.operators.errors import SinkError
-from ssepipe.operators.tables import Row, Table, Type
+from ssepipe.operators.tables import Columns, Row, Table, Type
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
@@ -70,9 +70,9 @@ class SqliteConnection(SqlConnection):
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._db.execute(sql, parameters).fetchall()
 
-    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+    def insert_columns(self, table: Table, columns: Columns) -> None:
         sql = f"INSERT INTO {table.name} ({column_list(table.names)}) VALUES ({placeholders(len(table.names))})"
-        self._db.executemany(sql, rows)
+        self._db.executemany(sql, zip(*columns, strict=True))
 
     def close(self) -> None:
         try:

@@ -1,12 +1,11 @@
 """The sink that every exactly-once store is: one connection for many streams, which commit together."""
 
 import asyncio
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any, Self
+from typing import Any
 
 import attrs
 
@@ -15,10 +14,20 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.result import Result
-from ssepipe.operators.tables import RESULT_TABLES, RESULTS, Table, Type, chunk_rows, log_entries, result_rows, storable
+from ssepipe.operators.tables import (
+    RESULT_TABLES,
+    RESULTS,
+    Table,
+    Type,
+    chunk_columns,
+    log_entries,
+    result_rows,
+    storable,
+)
 from ssepipe.operators.tables.values import cell
 from ssepipe.sinks.calls import Caller
-from ssepipe.sinks.protocol import Batch, Busy, Entry, Sink, Stored
+from ssepipe.sinks.protocol import Batch, Busy, Entry, Stored
+from ssepipe.sinks.shared import SharedSink
 from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, RowsRefused
 
 TIMEOUT = 10.0
@@ -39,17 +48,15 @@ class _OpenStream:
             raise self.failure
 
 
-class Store(Sink, ABC):
+class Store(SharedSink, ABC):
     """It connects for its first stream and disconnects after its last, unless it is used in a `with` block."""
 
     def __init__(self, name: str, timeout: float) -> None:
-        self.name = name
+        super().__init__(name)
         self.timeout = timeout
-        self._mutex = threading.RLock()  # `with` comes from the user's thread, all else from the sink's
         self._connected: tuple[Connection, Locks] | None = None
         self._open: dict[str, _OpenStream] = {}
         self._pending: dict[str, Change] = {}
-        self._blocks = 0
         self._first_attempt = self._last_attempt = float("-inf")
 
     @abstractmethod
@@ -63,16 +70,6 @@ class Store(Sink, ABC):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
 
-    def __enter__(self) -> Self:
-        with self._mutex:
-            self._blocks += 1
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._mutex:
-            self._blocks -= 1
-            self._disconnect_if_unused()
-
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A connection of the caller's own, which leaves the store as it is."""
@@ -83,7 +80,7 @@ class Store(Sink, ABC):
 
     def open(self, stream: StreamInfo) -> Stored | None:
         stream_id = storable(stream.stream_id)
-        with self._mutex:
+        with self._lock:
             if stream_id in self._open:
                 raise Busy
             try:
@@ -96,10 +93,10 @@ class Store(Sink, ABC):
                 self._open[stream_id] = _OpenStream(stream_id, info, count, locks)
                 return stored
             finally:
-                self._disconnect_if_unused()
+                self._finish()
 
     def read(self, stream_id: str, seq: int, limit: int) -> list[Entry]:
-        with self._mutex:
+        with self._lock:
             stream = self._open[storable(stream_id)]
             stream.raise_if_failed()
             assert self._connected
@@ -115,7 +112,7 @@ class Store(Sink, ABC):
         try:
             await self._store(stream, self._add_result, result, last=True)
         except asyncio.CancelledError:
-            self._leave(stream)  # or its lock would be held for as long as the process lives
+            self._let_go(stream)  # or its lock would be held for as long as the process lives
             raise
 
     async def _store(
@@ -125,13 +122,13 @@ class Store(Sink, ABC):
         caller = Caller(self)
         try:
             await caller.call("_stage", stream, add, what)
-            await caller.call("_leave" if last else "_settle", stream)
+            await caller.call("_let_go" if last else "_settle", stream)
         finally:
             caller.release()
         stream.raise_if_failed()
 
     def _stage(self, stream: _OpenStream, add: Callable[[_OpenStream, Any], None], what: object) -> None:
-        with self._mutex:
+        with self._lock:
             try:
                 if not stream.failure:
                     add(stream, what)
@@ -145,9 +142,9 @@ class Store(Sink, ABC):
             # Should the process die, this is what `results` says of the stream.
             unfinished = Assembler(info=attrs.evolve(batch.stream, error=_UNFINISHED)).snapshot()
             self._replace(stream, batch.stream, unfinished, (RESULTS,))
-        if rows := chunk_rows(stream.stream_id, batch.entries()):
-            self._change(stream).chunks += rows
-            stream.count += len(rows)
+        if batch.items:
+            self._change(stream).chunks = chunk_columns(stream.stream_id, batch.items, batch.seq, batch.received_at)
+            stream.count += len(batch)
 
     def _add_result(self, stream: _OpenStream, result: Result) -> None:
         # Reading a finished stream again leaves the store as it is.
@@ -163,10 +160,13 @@ class Store(Sink, ABC):
         return self._pending.setdefault(stream.stream_id, Change(stream.stream_id))
 
     def _settle(self, stream: _OpenStream) -> None:
-        with self._mutex:
-            if stream.stream_id in self._pending:
-                changes, self._pending = list(self._pending.values()), {}
-                self._commit(changes)
+        with self._lock:
+            self._commit_if_waiting(stream)
+
+    def _commit_if_waiting(self, stream: _OpenStream) -> None:
+        if stream.stream_id in self._pending:
+            changes, self._pending = list(self._pending.values()), {}
+            self._commit(changes)
 
     def _commit(self, changes: list[Change]) -> None:
         """Raises nothing: each stream that lost rows is given the failure."""
@@ -182,18 +182,18 @@ class Store(Sink, ABC):
                 for change in changes:
                     self._commit([change])
         except Exception:
-            return
+            return  # `_failing_together` has given it to every open stream
 
-    def _leave(self, stream: _OpenStream) -> None:
-        with self._mutex:
+    def _let_go(self, stream: _OpenStream) -> None:
+        with self._lock:
             if self._open.get(stream.stream_id) is not stream:
                 return
-            self._settle(stream)
+            self._commit_if_waiting(stream)
             del self._open[stream.stream_id]
             if self._connected and self._connected[1] is stream.locks:
                 with suppress(Exception), self._failing_together():  # its rows are safe, and the lock goes either way
                     stream.locks.release(stream.stream_id)
-            self._disconnect_if_unused()
+            self._finish()
 
     def _connect_in_time(self) -> tuple[Connection, Locks]:
         """While the store is locked, all streams wait for one and the same `timeout`."""
@@ -236,8 +236,8 @@ class Store(Sink, ABC):
             self._disconnect()
             raise
 
-    def _disconnect_if_unused(self) -> None:
-        if not self._open and not self._blocks:
+    def _finish(self) -> None:
+        if not self._open and not self._users:
             self._disconnect()
 
     def _disconnect(self) -> None:

@@ -1,12 +1,11 @@
 """Rows as lines of JSON."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from ssepipe.operators.tables import CHUNKS, Row, Table, Type
+from ssepipe.operators.tables import CHUNKS, Columns, Row, Table, Type
 
 _encoder = msgspec.json.Encoder()
 
@@ -16,11 +15,9 @@ def _record(table: Table) -> Any:
     return msgspec.defstruct(table.name, table.names, gc=False)
 
 
-def to_lines(table: Table, rows: Sequence[Row]) -> bytes:
+def to_lines(table: Table, columns: Columns) -> bytes:
     """JSON cells go in as they are, so no number or escape changes."""
-    if not rows:
-        return b""
-    columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+    columns = list(columns)
     for index, column in enumerate(table.columns):
         if column.type is Type.JSON:  # where a line break can only be white space
             columns[index] = [text and msgspec.Raw(text.replace("\n", " ")) for text in columns[index]]

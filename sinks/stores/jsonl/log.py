@@ -51,7 +51,8 @@ class Log:
         pieces, spans = [to_lines(CHUNKS, change.chunks) for change in changes], []
         for change, piece in zip(changes, pieces, strict=True):
             start, stop = stop, stop + len(piece)
-            spans.append((change.stream_id, change.chunks[0][1], change.chunks[-1][1] + 1, start, stop))
+            seqs = change.chunks[CHUNKS.names.index("seq")]
+            spans.append((change.stream_id, seqs[0], seqs[-1] + 1, start, stop))
         self._index.insert(SPANS, spans)
         write_from(self._path, end, pieces)
 

@@ -41,8 +41,9 @@ class Siblings:
                 if stop is not None:
                     self._displace(name, stop)
             self._index.query(f"DELETE FROM {SETS.name} WHERE stream_id = ?", [change.stream_id])
-            sets = [(table.name, to_lines(table, rows).decode()) for table, rows in change.derived.items() if rows]
-            self._index.insert(SETS, [(change.stream_id, name, None, lines) for name, lines in sets])
+            for table, rows in change.derived.items():
+                if lines := to_lines(table, table.transposed(rows)).decode():
+                    self._index.insert(SETS, [(change.stream_id, table.name, None, lines)])
 
     def publish(self) -> None:
         """Bring the files in line with the index. Call it in a transaction, which keeps other writers out."""

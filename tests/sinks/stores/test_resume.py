@@ -1,0 +1,209 @@
+"""What a rerun does with what stores hold. The rules are the same for every store, so most tests take one."""
+
+import asyncio
+import sqlite3
+
+import pytest
+from store_readers import logged, rows, tables
+
+import ssepipe
+from ssepipe.testing import Cut, Hangup, Refuse, Stall, answer, cite, paper, sources
+
+QUESTION = "What is the usual dose?"
+
+
+@pytest.fixture
+def store(new_target):
+    return new_target("sqlite")
+
+
+def methods(server):
+    return [request.method for request in server.requests]
+
+
+async def break_off(server, stream, *targets, frames):
+    server.faults = [Cut(frames=frames), *[Refuse(503)] * 10]
+    result = await stream.into(*targets, check=False)
+    server.faults = None
+    assert result.status == "incomplete"
+    return result
+
+
+async def test_a_resumed_set_replaces_the_earlier_one(kind, new_target, sse_server, vera, novo):
+    resumed, undisturbed = new_target(kind), new_target(kind)
+    await break_off(sse_server, novo.run("run_sample"), resumed, frames=40)
+    partial = await break_off(sse_server, vera.ask(QUESTION, key="k"), resumed, frames=50)
+    row = rows(resumed, "results")[0]
+    assert (row["status"], row["text"]) == ("incomplete", partial.text)
+    assert rows(resumed, "sources")
+    await novo.run("run_sample").into(undisturbed)
+    await novo.run("run_sample").into(resumed)
+    await vera.ask(QUESTION, key="k").into(resumed, undisturbed)
+    assert tables(resumed) == tables(undisturbed)
+    assert all(tables(resumed).values())
+
+
+async def test_sinks_at_different_positions_each_get_what_they_lack(new_target, sse_server, novo):
+    behind, middle, ahead, empty = map(new_target, ["postgres", "jsonl", "duckdb", "sqlite"])
+    for target, frames in [(behind, 5), (middle, 20), (ahead, 40)]:
+        await break_off(sse_server, novo.run("run_sample"), target, frames=frames)
+    seen, before = [], len(sse_server.requests)
+    result = await novo.run("run_sample").into(behind, empty, ahead, middle, seen.append)
+
+    assert [request.headers["Last-Event-ID"] for request in sse_server.requests[before:]] == ["39"]
+    sent = sse_server.transcript("run_sample").chunks
+    assert [chunk.raw for chunk in seen] == sent
+    for target in (behind, middle, ahead, empty):
+        assert logged(target, "run_sample") == sent
+        assert ssepipe.load(target, "run_sample") == result
+
+
+async def test_a_finished_store_fills_another_without_a_request(store, new_target, sse_server, vera):
+    first = await vera.ask(QUESTION, key="k").into(store)
+    other = new_target("jsonl")
+    assert await vera.ask(QUESTION, key="k").into(other, store) == first == ssepipe.load(other, "k")
+    assert methods(sse_server) == ["POST"]
+
+
+async def test_reading_a_finished_stream_again_changes_no_row(target, novo):
+    await novo.run("run_sample").into(target)
+    before = rows(target, "results"), rows(target, "tool_calls")
+    await novo.run("run_sample").into(target)
+    assert (rows(target, "results"), rows(target, "tool_calls")) == before
+
+
+async def test_questions_without_a_key_are_different_streams(store, vera):
+    results = [await vera.ask(QUESTION).into(store) for _ in range(2)]
+    assert [info.stream_id for info in ssepipe.stored(store)] == [result.stream_id for result in results]
+
+
+async def test_a_key_does_not_answer_another_question(store, sse_server, vera):
+    await vera.ask(QUESTION, key="k").into(store)
+    before = tables(store)
+    with pytest.raises(ssepipe.UsageError, match="another request"):
+        await vera.ask("Is it safe?", key="k").into(store, check=False)
+    assert (tables(store), methods(sse_server)) == (before, ["POST"])
+
+
+async def test_a_key_does_not_answer_with_a_run(store, sse_server, vera, novo):
+    await novo.run("run_sample").into(store)
+    await vera.ask(QUESTION, key="run_sample_2").into(store)
+    before = tables(store)
+    for stream in (vera.ask(QUESTION, key="run_sample"), novo.run("run_sample_2")):
+        with pytest.raises(ssepipe.UsageError):
+            await stream.into(store)
+    assert tables(store) == before
+
+
+async def test_a_key_does_not_answer_with_another_run(store, novo):
+    await novo.run("run_sample_1", key="k").into(store)
+    with pytest.raises(ssepipe.UsageError):
+        await novo.run("run_sample_2", key="k").into(store)
+
+
+async def test_the_intent_is_committed_before_the_question_is_sent(store, sse_server, vera):
+    seen = []
+    sse_server.faults = lambda _: seen.extend(rows(store, "results"))
+    await vera.ask(QUESTION, key="k").into(store)
+    assert [(row["status"], row["question"], row["thread_id"]) for row in seen] == [("incomplete", QUESTION, None)]
+
+
+async def test_the_thread_id_is_committed_before_any_chunk_arrives(store, sse_server, vera):
+    sse_server.faults = [Stall(0)]
+    stream = vera.ask(QUESTION, key="k")
+    writing = asyncio.create_task(stream.into(store, check=False))
+    while not (sse_server.requests and rows(store, "results")[0]["thread_id"]):
+        await asyncio.sleep(0.01)
+    await stream.aclose()
+    await writing
+    assert (await vera.ask(QUESTION, key="k").into(store)).text == sse_server.answers[0].text
+    assert methods(sse_server) == ["POST", "GET"]
+
+
+async def test_after_a_crash_before_the_headers_it_is_asked_again_only_on_request(store, sse_server, vera, tmp_path):
+    def keep_the_store_as_it_is_now(request):
+        with sqlite3.connect(store) as source, sqlite3.connect(crashed) as copy:
+            source.backup(copy)
+
+    crashed = str(tmp_path / "crashed.sqlite")
+    sse_server.faults = keep_the_store_as_it_is_now
+    await vera.ask(QUESTION, key="k").into(store)
+    sse_server.faults = None
+
+    for _ in range(2):
+        with pytest.raises(ssepipe.Incomplete):
+            await vera.ask(QUESTION, key="k").into(crashed)
+    assert methods(sse_server) == ["POST"]
+    assert (await vera.ask(QUESTION, key="k", again=True).into(crashed)).status == "completed"
+    assert methods(sse_server) == ["POST", "POST"]
+
+
+async def test_a_question_that_may_have_been_taken_is_not_sent_again(store, sse_server, vera):
+    sse_server.faults = [Hangup()]
+    for _ in range(2):
+        assert not (await vera.ask(QUESTION, key="k").into(store, check=False)).status.whole
+    assert methods(sse_server) == ["POST"]
+
+
+@pytest.mark.parametrize("status", [401, 429])
+async def test_a_question_that_was_surely_not_taken_is_sent_by_the_rerun(status, store, sse_server, vera):
+    sse_server.faults = Refuse(status, retry_after=0)
+    await vera.ask(QUESTION, key="k").into(store, check=False)
+    assert [row["status"] for row in rows(store, "results")] == ["failed"]
+    sse_server.faults = None
+    await vera.ask(QUESTION, key="k").into(store)
+    assert [(row["status"], row["error"]) for row in rows(store, "results")] == [("completed", None)]
+
+
+async def test_asking_again_withdraws_the_answer_that_could_not_be_fetched(target, sse_server, vera):
+    lost = answer(sources(paper(1, "Lost")), cite("First.", 1), "More.")
+    sse_server.add_answer(lost, answer(sources(paper(2, "Kept")), cite("Second.", 2)))
+    await break_off(sse_server, vera.ask(QUESTION, key="k"), target, frames=7)
+    sse_server.faults = [Refuse(204)]
+    partial = await vera.ask(QUESTION, key="k").into(target, check=False)
+    assert (partial.status, partial.text, len(sse_server.answers)) == ("incomplete", "First.", 1)
+
+    result = await vera.ask(QUESTION, key="k", again=True).into(target)
+    assert (result.text, result.thread_id) == ("Second.", sse_server.answers[1].thread_id)
+    assert [row["title"] for table in ("sources", "citations") for row in rows(target, table)] == ["Kept"] * 2
+    assert [chunk["type"] for chunk in logged(target, "k")].index("ssepipe-withdrawal") == 7
+    assert ssepipe.load(target, "k") == result == await vera.ask(QUESTION, key="k", again=True).into(target)
+    assert len(sse_server.answers) == 2
+
+
+async def test_a_failed_answer_stays_failed_until_it_is_asked_again(store, sse_server, vera):
+    sse_server.add_answer([{"type": "start"}, {"type": "error", "errorText": "overloaded"}], answer("Fine."))
+    for _ in range(2):
+        with pytest.raises(ssepipe.Failed, match="overloaded"):
+            await vera.ask(QUESTION, key="k").into(store)
+    assert methods(sse_server) == ["POST"]
+    assert (await vera.ask(QUESTION, key="k", again=True).into(store)).text == "Fine."
+    assert ssepipe.load(store, "k").status == "completed"
+
+
+async def test_attaching_after_a_cursor_does_not_block_the_whole_run(store, sse_server, novo):
+    tail = await novo.run("run_sample", after=30).into(store, check=False)
+    assert (tail.status, ssepipe.load(store, tail.stream_id).status) == ("incomplete", "incomplete")
+    await novo.run("run_sample").into(store)
+    sent = sse_server.transcript("run_sample").chunks
+    assert (logged(store, "run_sample"), logged(store, tail.stream_id)) == (sent, sent[31:])
+
+
+async def test_the_stored_history_wins_over_a_later_cursor(store, sse_server, novo):
+    await break_off(sse_server, novo.run("run_sample"), store, frames=10)
+    assert (await novo.run("run_sample", after=30).into(store)).status == "completed"
+    assert logged(store, "run_sample") == sse_server.transcript("run_sample").chunks
+
+
+async def test_a_tail_does_not_count_the_cost_of_its_run_twice(store, novo):
+    await novo.run("run_sample", after=30).into(store, check=False)
+    whole = await novo.run("run_sample").into(store)
+    assert sum(row["cost_cents"] or 0 for row in rows(store, "results")) == whole.usage.cost_cents
+
+
+async def test_workers_are_streams_of_their_own_and_cost_nothing_twice(store, sse_server, novo):
+    whole = await novo.run("run_sample").into(store)
+    for ref, transcript in sse_server.transcript("run_sample").workers.items():
+        await novo.worker("run_sample", ref).into(store)
+        assert logged(store, f"run_sample/{ref}") == transcript.chunks
+    assert sum(row["cost_cents"] or 0 for row in rows(store, "results")) == whole.usage.cost_cents

@@ -1,6 +1,7 @@
 """Makes results from scripts, and reads exports back with parsers that are not ours."""
 
 import json
+import re
 
 import cmarkgfm
 import html5lib
@@ -16,44 +17,8 @@ PAPERS = sources(*(paper(id, f"Trial {id}") for id in (5, 6, 7)))
 # Both let raw HTML and any link through, as the least careful reader of an export would.
 _MARKDOWN_IT = MarkdownIt("js-default", {"html": True}).use(footnote_plugin)
 _MARKDOWN_IT.validateLink = lambda url: True
-_HARMLESS = set(
-    [
-        "div",
-        "span",
-        "p",
-        "a",
-        "sup",
-        "small",
-        "strong",
-        "em",
-        "s",
-        "del",
-        "b",
-        "code",
-        "pre",
-        "br",
-        "hr",
-        "blockquote",
-        "ul",
-        "ol",
-        "li",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "table",
-        "thead",
-        "tbody",
-        "tr",
-        "th",
-        "td",
-        "section",
-        "details",
-        "summary",
-    ]
-)
+_HARMLESS = re.compile("div|span|p|a|sup|small|strong|em|s|del|b|code|pre|[bh]r|blockquote|[uo]l|li|h[1-6]")
+_CONTAINERS = ("table", "thead", "tbody", "tr", "th", "td", "section", "details", "summary")
 
 
 def result_of(*pieces, cut=False, dialect="vera"):
@@ -97,7 +62,7 @@ def footnotes(element):
 
 def assert_inert(view):
     for element in view.iterfind(".//*"):
-        assert element.tag in _HARMLESS
+        assert _HARMLESS.fullmatch(element.tag) or element.tag in _CONTAINERS
         assert not any(name.startswith("on") or name == "src" for name in element.attrib)
         assert element.get("href", "#").lower().startswith(("#", "http://", "https://", "mailto:"))
         assert element.get("style", "text-align:").startswith("text-align:")

@@ -77,7 +77,7 @@ class _Batching(Client):
         try:
             await runner.run()
         except StreamError as error:
-            error.results = runner.results  # type: ignore[attr-defined]
+            error.results = runner.results
             raise
         finally:
             self._runners.remove(runner)

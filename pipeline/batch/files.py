@@ -100,8 +100,8 @@ def _of_text(text: str, separators: str, columns: Columns, header: bool, *, is_c
     found, separator = None, _NO_SEPARATOR
     if header:
         headers = [(find_header(grid, columns), separator) for separator, grid in grids.items()]
-        found, separator = max(headers, key=lambda pair: pair[0].strength if pair[0] else ())
-        if not found or len(found.line.cells) == 1:  # in a single column, commas belong to the questions
+        found, separator = max(headers, key=lambda pair: (len(pair[0].filled), len(pair[0].cells)) if pair[0] else ())
+        if not found or len(found.cells) == 1:  # in a single column, commas belong to the questions
             separator = _NO_SEPARATOR
     elif columns.column or columns.id_column:
         separator = (tabular or separators)[0]
@@ -111,7 +111,20 @@ def _of_text(text: str, separators: str, columns: Columns, header: bool, *, is_c
         grid = [Line(number, [line.strip()]) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if header and not found and (is_csv or columns.column):
         require_no_header(grids[tabular[0]] if tabular else grid, columns, is_table=bool(tabular))
+    if found and separator == ",":
+        _require_uncut(text.split("\n"), grid, found, columns)
     return records(grid, found, columns)
+
+
+def _require_uncut(lines: list[str], grid: Grid, header: Line, columns: Columns) -> None:
+    """A typed question with a comma and no quotes can fill the next cell, and leave half of itself to be asked."""
+    places = [place for place, name in enumerate(header.cells) if columns.is_named(name)]
+    if not places or ", " in lines[header.number - 1]:
+        return
+    for line in grid[grid.index(header) + 1 :]:
+        start, rest = [*line.cells[places[0] :], "", ""][:2]
+        if "?" not in start and rest and f"{start}, {rest}" in lines[line.number - 1]:
+            raise UsageError(f"line {line.number} seems to be cut at a comma: put quotes around the whole cell")
 
 
 def _split(text: str, separator: str, *, strict: bool = False) -> Grid:

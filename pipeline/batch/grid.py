@@ -1,6 +1,6 @@
 """Finds the table among the cells of a CSV file or a sheet."""
 
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from string import ascii_uppercase
 from typing import Any
 
@@ -10,6 +10,7 @@ from ssepipe.batch.columns import Columns, could_be_name, listed, plain
 from ssepipe.operators.errors import UsageError
 
 _TOP = 20  # lines in which a header is looked for
+_TITLE_LINES = 3  # above a single column, where nothing else tells a title from a question
 
 
 @attrs.frozen(repr=False)
@@ -25,33 +26,39 @@ class Line:
 Grid = list[Line]  # without the empty lines
 
 
-@attrs.frozen
-class Header:
-    line: Line
-    strength: tuple[int, ...]
-
-
-def find_header(grid: Grid, columns: Columns) -> Header | None:
+def find_header(grid: Grid, columns: Columns) -> Line | None:
     """The row of names. Whatever is above it is a title."""
-    top, found = grid[:_TOP], []
-    hinted = [line for line in top if len(line.filled) > 1 and any(map(columns.is_hinted, line.cells))]
-    for place, line in enumerate(top):
-        several = len(line.filled) > 1
-        if any(map(columns.is_named, line.cells)):
-            # A title may be just "Questions", so a wider row wins, and then one that follows directly.
-            sure = 3 if several else 1
-        elif several and all(map(could_be_name, line.cells)) and (hinted == [line] or _has_id(line, columns)):
-            sure = 2
-        elif any(cell.endswith("?") for cell in line.cells):
-            break  # no title: taking a header from further down would drop this question
-        else:
-            continue
-        if found and found[-1].strength[0] == sure == 1:
-            if found[-1].line is not top[place - 1]:
-                continue
-            found.pop()
-        found.append(Header(line, (sure, len(line.filled), len(line.cells))))
-    return max(found, key=lambda header: header.strength, default=None)
+    top = grid[:_TOP]
+    return _table_header(top, columns) or _column_heading(top, columns)
+
+
+def _table_header(top: Grid, columns: Columns) -> Line | None:
+    wide = [line for line in top if len(line.filled) > 1]
+    hinted = [line for line in wide if any(map(columns.is_hinted, line.cells))]
+    likely = None
+    for line in wide:
+        below = top[top.index(line) + 1 :]
+        all_names = all(map(could_be_name, line.cells))
+        # Else it is prose with a comma in it, in a single column.
+        heads_cells = 2 * sum(len(other.cells) > 1 for other in below) > len(below) or (all_names and line is top[0])
+        if heads_cells and any(map(columns.is_named, line.cells)):
+            return line
+        if _asks(line):
+            break  # taking a header from further down would drop this row
+        if heads_cells and all_names and (hinted == [line] or _has_id(line, columns)):
+            likely = likely or line
+    return None if _column_heading(top, columns) and likely and not _has_id(likely, columns) else likely
+
+
+def _column_heading(top: Grid, columns: Columns) -> Line | None:
+    """The last of them, since a title may be just "Questions"."""
+    above = takewhile(lambda line: not _asks(line) or columns.is_named(line.filled[0]), top[: _TITLE_LINES + 1])
+    headings = [line for line in above if len(line.filled) == 1 and columns.is_named(line.filled[0])]
+    return headings[-1] if headings else None
+
+
+def _asks(line: Line) -> bool:
+    return any(cell.endswith("?") for cell in line.cells)
 
 
 def _has_id(line: Line, columns: Columns) -> bool:
@@ -75,18 +82,18 @@ def require_no_header(grid: Grid, columns: Columns, *, is_table: bool) -> None:
     if not ("?" in text or is_prose or (" " not in text and any(map(str.isdigit, text)))):
         raise UsageError(
             f"line {first.number} could be a heading or the first {columns.usual[0]}: "
-            "pass header=False to include it, or column= with the heading's text"
+            "pass header=False to include it, column= with the heading's text, or separator= if it has several cells"
         )
 
 
-def records(grid: Grid, header: Header | None, columns: Columns) -> list[Any]:
+def records(grid: Grid, header: Line | None, columns: Columns) -> list[Any]:
     """A dict for each line below the header. Empty cells are None, and unnamed columns go by their letter."""
     if header is None:
         body, cells = grid, [""] * max((len(line.cells) for line in grid), default=0)
     else:
-        cells = header.line.cells
+        cells = header.cells
         # Files that were joined repeat their header.
-        body = [line for line in grid if line.number > header.line.number and line.filled != header.line.filled]
+        body = [line for line in grid if line.number > header.number and line.filled != header.filled]
     for line in body:
         if any(line.cells[len(cells) :]):
             raise UsageError(f"line {line.number} has more cells than the header: quote text that holds the separator")

@@ -12,10 +12,17 @@ from ssepipe.operators.tables.frames import to_arrow, to_pandas, to_polars
 class Results(Sequence[Result]):
     """One `Result` for each row, in input order. A batch that was stopped has those of the rows that it began."""
 
-    def __init__(self, results: Sequence[Result] = (), *, stopped: str | None = None, index: Any = None) -> None:
+    def __init__(
+        self,
+        results: Sequence[Result] = (),
+        *,
+        stopped: str | None = None,
+        id_name: str | None = None,
+        index: Any = None,
+    ) -> None:
         self._results = list(results)
         self.stopped = stopped  # why the batch did not run to its end
-        self._index = index
+        self._id_name, self._index = id_name, index
 
     def __len__(self) -> int:
         return len(self._results)
@@ -27,7 +34,8 @@ class Results(Sequence[Result]):
     def __getitem__(self, place: int | slice) -> "Result | Results":
         if not isinstance(place, slice):
             return self._results[place]
-        return Results(self._results[place], index=None if self._index is None else self._index[place])
+        index = None if self._index is None else self._index[place]
+        return Results(self._results[place], id_name=self._id_name, index=index)
 
     def __eq__(self, other: object) -> bool:
         return self._results == list(other) if isinstance(other, Results | list) else NotImplemented
@@ -46,19 +54,23 @@ class Results(Sequence[Result]):
         """How many rows have each status."""
         return Counter(result.status for result in self._results)
 
+    @property
+    def _ids(self) -> list[str]:
+        return [] if self._id_name is None else [str(self._id_name)]
+
     def to_pandas(self, table: str = "results") -> Any:
-        """One of the tables as a pandas `DataFrame`. `chunks` needs `keep_chunks=True`."""
-        frame = to_pandas(self, table)
+        """One of the tables as a pandas `DataFrame`. Each has the rows' ids; `chunks` needs `keep_chunks=True`."""
+        frame = to_pandas(self, table, labels=self._ids)
         # pandas assigns by index, so new row numbers would put answers beside other questions of a sorted frame.
         return frame.set_axis(self._index) if table == "results" and self._index is not None else frame
 
     def to_polars(self, table: str = "results") -> Any:
         """One of the tables as a Polars `DataFrame`."""
-        return to_polars(self, table)
+        return to_polars(self, table, labels=self._ids)
 
     def to_arrow(self, table: str = "results") -> Any:
         """One of the tables as a `pyarrow.Table`."""
-        return to_arrow(self, table)
+        return to_arrow(self, table, labels=self._ids)
 
 
 def tally(counts: Mapping[Status, int]) -> str:

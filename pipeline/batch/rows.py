@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence, Sized
 from typing import Any
+from uuid import UUID
 
 import attrs
 
@@ -28,10 +29,11 @@ class Row:
 
 
 class Rows:
-    """Iterators are read as rows are wanted. Everything else is checked whole, before anything is paid for."""
+    """An iterator is read only as rows are wanted."""
 
     def __init__(self, items: Iterable[Any] | AsyncIterable[Any], columns: Columns, index: Any = None) -> None:
         self.index = index  # a pandas input's row numbers, unless they are 0, 1, 2...
+        self.id_name: str | None = None
         self.total = len(items) if isinstance(items, Sized) else None
         self._items, self._columns = items, columns
         self._names: tuple[str, str | None] | None = None
@@ -73,12 +75,16 @@ class Rows:
             name, id_name = self._names = self._names or self._columns.choose(list(item))
             subject, row_id = item.get(name), None if id_name is None else item.get(id_name)
             labels = {str(label): value for label, value in item.items() if label != name}
-        elif isinstance(item, tuple | list) and len(item) == 2:
+        elif isinstance(item, tuple | list) and len(item) > 1:
+            if len(item) > 2:
+                raise UsageError(f"a row has {len(item)} values without names: give pairs with the id first, or dicts")
             row_id, subject = item
-            labels = {"id": row_id}
+            id_name, labels = "id", {"id": row_id}
         else:
-            row_id, subject, labels = None, item[0] if isinstance(item, tuple | list) and len(item) == 1 else item, {}
-        subject = _text(subject) if isinstance(subject, str | numbers.Real) else None
+            subject = item[0] if isinstance(item, tuple | list) and item else item
+            id_name, row_id, labels = None, None, {}
+        self.id_name = self.id_name or id_name
+        subject = _text(subject) if isinstance(subject, str | numbers.Real | UUID) else None
         digest = fingerprint([_text(row_id), subject])
         self._seen[digest] += 1
         return Row(subject, labels, digest, self._seen[digest] - 1)

@@ -179,8 +179,9 @@ async def test_cancelling_closes_every_connection(server, client, consume):
     plant(server)
     server.faults = Quiet(frames=4)
     task = asyncio.ensure_future(consume(client.tree("run_1")))
-    while server.open_streams < 4:
-        await asyncio.sleep(0.01)
+    async with asyncio.timeout(10):
+        while server.open_streams < 4:
+            await asyncio.sleep(0.01)
     task.cancel()
     await server.until_idle()
     await asyncio.sleep(0.15)

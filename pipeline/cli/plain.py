@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from operator import eq, itemgetter
 
+from ssepipe.cli.exits import say
 from ssepipe.operators.citations.values import Citation
 from ssepipe.operators.exports.body import Numbers, card_facts, document_facts, document_title, source_numbers
 from ssepipe.operators.exports.caveats import remarks, status_warning
@@ -42,6 +43,7 @@ class Following(Watcher):
     def __init__(self) -> None:
         super().__init__()
         self._standing: list[str] = []
+        self._pauses_said: set[str | None] = set()
         self._ending = "\n\n"  # of the output, which starts as if after a blank line
 
     def look(self, so_far: Result) -> None:
@@ -56,6 +58,7 @@ class Following(Watcher):
         for text in new:
             self._print_apart(text)
         self._standing = texts
+        self._say_pauses(so_far)
 
     async def close(self, result: Result) -> None:
         await super().close(result)
@@ -63,6 +66,13 @@ class Following(Watcher):
         for passage in _appendix(result):
             self._print_apart(harmless(passage))
         self._print("" if self._ending.endswith("\n") else "\n")
+
+    def _say_pauses(self, so_far: Result) -> None:
+        """A run may wait for hours, and silence would look like a hang."""
+        waiting = {pause.id: pause for pause in so_far.run.open_pauses} if so_far.run else {}
+        for pause_id in waiting.keys() - self._pauses_said:
+            say(f"the run waits for a reply: {waiting[pause_id].tool_name or 'input'}")
+        self._pauses_said = set(waiting)
 
     def _print_apart(self, text: str) -> None:
         self._print("\n" * (2 - len(self._ending) + len(self._ending.rstrip("\n"))) + text)

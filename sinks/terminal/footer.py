@@ -60,7 +60,7 @@ def _section(title: str, rows: Sequence[tuple[Text, ...]]) -> Iterator[Renderabl
 def reconnects(result: Result) -> Iterator[Text]:
     spans = _reconnect_spans(result)
     if (earlier := len(spans) - _MOST_RECONNECTS) > 0:
-        yield Text(f"↻ {counted(earlier, 'earlier break')}", "yellow")
+        yield Text(f"↻ {earlier:,} earlier", "yellow")
     for span in spans[-_MOST_RECONNECTS:]:
         began = max(span.start - (result.info.started_at or span.start), 0)
         yield Text.assemble((f"↻ Reconnect at {began:.1f} s", "yellow"), (f"  {one_line(span.label)}", "dim"))

@@ -22,6 +22,7 @@ _NARROWEST_NESTING = 16  # rich would go on indenting until no column is left fo
 _STYLES = {
     "number": "cyan",
     "aside": "dim",
+    "card": "magenta",
     "a": "underline",
     "code": "magenta",
     "block_quote": "italic",
@@ -86,7 +87,7 @@ class Prose(markdown.Markdown):
         "code_block": _Code,
         "table_open": _Table,
     }
-    inlines = markdown.Markdown.inlines | {"number", "aside", "a"}
+    inlines = markdown.Markdown.inlines | {"number", "aside", "card", "a"}
 
     def __init__(self, tokens: list[Token]) -> None:
         super().__init__("")
@@ -105,14 +106,13 @@ def _as_styled_text(tokens: list[Token]) -> Iterator[Token]:
     """A link shows its address, and is never one that the terminal would follow."""
     address = ""
     for before, token in zip([tokens[0], *tokens], tokens, strict=False):
-        value = token.meta.get("value")
         match token.type:
             case "footnote":
-                yield _styled("number", f"[{value}]")
+                yield _styled("number", f"[{token.meta['value']}]")
             case "passage":
                 yield _styled("aside", f" ⟨{passage_label(token.meta['value'])}⟩")
             case "card":
-                yield _styled("aside", f"⟨{one_line(token.meta['value'].title)}⟩ ")
+                yield _styled("card", f"{' ' * (before is not token)}⟨{one_line(token.meta['value'].title)}⟩")
             case "link_open":
                 address = one_line(token.attrs["href"])
                 yield token.copy(type="styled")

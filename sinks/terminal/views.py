@@ -8,6 +8,7 @@ from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ssepipe.operators.exports.caveats import end_warning
 from ssepipe.operators.exports.plain import one_line
 from ssepipe.operators.exports.references import references
 from ssepipe.operators.message.values import ToolCall
@@ -30,6 +31,7 @@ class Finished:
         suggestions = [Text.assemble(("› ", "cyan"), one_line(question)) for question in result.suggestions]
         blocks = [
             *_told(story, beats(result)),
+            Text(cut, "bold yellow") if (cut := end_warning(result)) else Group(),
             *story.attachments(),
             *footer.workers(result),
             *footer.reference_list(numbered),

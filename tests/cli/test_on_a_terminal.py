@@ -34,7 +34,7 @@ def test_ctrl_c_keeps_the_text_and_restores_the_cursor(terminal, sse_server):
     session.wait_for("So far.", "Reading the chart", "↻")
     session.process.sendintr()
     assert session.finish() == 130
-    assert session.text.count("So far.") == session.text.count("INCOMPLETE") == 1
+    assert session.text.count("So far.") == session.text.count("Part of this answer is missing") == 1
     assert "Traceback" not in session.text and not session.screen.cursor.hidden
 
 

@@ -145,3 +145,17 @@ async def test_streams_share_a_terminal_that_is_a_file(sse_server):
     await asyncio.gather(*(vera.ask(f"Question {n}?").into(view) for n in range(6)))
     assert sorted(re.findall(r"Question (\d)", output.getvalue())) == list("012345")
     assert "\x1b" not in output.getvalue()
+
+
+def test_a_run_that_waits_for_a_person_says_so(capsys):
+    asked = novo("input-requested", id="i", toolName="publish", request={"preview": "Publish report.md"})
+    result, following = result_of([asked]), Following()
+    following.look(result)
+    following.look(result)
+    assert capsys.readouterr() == ("", "ssepipe: the run waits for a reply: publish\n")
+    assert "Waiting for approval: Publish report.md" in running(result)
+
+
+def test_a_cut_is_marked_where_the_text_stops():
+    script = answer(sources(paper(1, "A trial")), f"{cite('Take 5', 1)}")[:-2]
+    assert re.search(r"Take 5\[1\]\s+\S*INCOMPLETE.*References", finished(result_of(script)), re.DOTALL)

@@ -112,7 +112,7 @@ def iterated(url, workload):
 
 
 def piped(url, workload):
-    from ssepipe import from_http
+    from ssepipe import Novo, from_http  # noqa: F401 (it loads the chunk classes: imports are not timed)
     from ssepipe import operators as op
 
     dialect = op.dialects.VERA if workload == "cited" else op.dialects.NOVO

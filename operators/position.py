@@ -1,5 +1,6 @@
 """How far a stream has got, across its connections. Reconnecting and deduping share one of these."""
 
+import hashlib
 from array import array
 from collections import OrderedDict
 from collections.abc import Callable
@@ -108,9 +109,10 @@ class Position:
                 return False
             self.cursor = cursor
             return True
-        if event_id in self._seen_ids:
+        digest = hashlib.blake2b(event_id, digest_size=16).digest()  # an id may be as long as a frame
+        if digest in self._seen_ids:
             return False
-        self._seen_ids[event_id] = None
+        self._seen_ids[digest] = None
         if len(self._seen_ids) > self._window:
             self._seen_ids.popitem(last=False)
         return True

@@ -1,5 +1,6 @@
 """An HTTP request as a value, so that dialects can describe one without sending it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from yarl import URL
 from ssepipe.operators.errors import UsageError
 
 EVENT_STREAM = "text/event-stream"
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def _upper(method: str) -> str:
@@ -28,7 +30,9 @@ def _http_url(url: str | URL) -> URL:
 
 def _plain_text(_: object, __: object, headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
-        if not (name + value).replace("\t", " ").isprintable():
+        if not _HEADER_NAME.fullmatch(name):  # not quoted: it may be a whole line, with a key in it
+            raise UsageError("a header's name is empty, or holds a space, a colon or another forbidden character")
+        if not value.replace("\t", " ").isprintable():
             raise UsageError(f"the value for the {name} header holds a line break or control character")
 
 

@@ -8,6 +8,7 @@ from ssepipe.blocking import wait
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import SinkError, UsageError
 from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.result import Result
 from ssepipe.operators.tables import log_entries, storable
 from ssepipe.recipe import Recipe
@@ -25,7 +26,14 @@ def stored(target: Target) -> list[StreamInfo]:
         return sorted(connection.streams(), key=lambda info: (info.started_at or 0, info.stream_id))
 
 
-def load(target: Target, stream_id: str, *, dialect: Dialect | str | None = None, keep_chunks: bool = False) -> Result:
+def load(
+    target: Target,
+    stream_id: str,
+    *,
+    dialect: Dialect | str | None = None,
+    keep_chunks: bool = False,
+    limits: Limits = LIMITS,
+) -> Result:
     """A stored stream's `Result`, whole or not, rebuilt from its log. A dialect of your own goes in `dialect`."""
     store, name = _store(target), storable(str(stream_id))
     with _reading(store) as connection:
@@ -40,7 +48,7 @@ def load(target: Target, stream_id: str, *, dialect: Dialect | str | None = None
             except Exception as error:  # must not pass for a fault of the stream's
                 raise SinkError(f"the log could not be read ({type(error).__name__})") from error
 
-        return wait(Stream(Recipe.of_log(found, read, dialect), keep_chunks=keep_chunks).result(check=False))
+        return wait(Stream(Recipe.of_log(found, read, dialect, limits), keep_chunks=keep_chunks).result(check=False))
 
 
 def _store(target: Target) -> Store:

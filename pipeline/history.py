@@ -58,7 +58,7 @@ def recorded_error(status: str | None, error: str | None, error_code: str | None
 async def furthest_store(deliveries: list[Delivery], info: StreamInfo) -> Delivery | None:
     """The store to resume from. The others must hold a beginning of the same log."""
     for delivery in deliveries:
-        if delivery.stored and delivery.stored.info.fingerprint not in (None, info.fingerprint):
+        if delivery.stored and not _same_request(delivery.stored.info, info):
             cause = f"the sink {name_of(delivery.sink)} holds another request under this key: choose a new key"
             raise UsageError(cause)
     stores = [(d.stored, d) for d in deliveries if d.stored and d.is_store]
@@ -73,6 +73,10 @@ async def furthest_store(deliveries: list[Delivery], info: StreamInfo) -> Delive
                 names = f"{name_of(leader.sink)} and {name_of(other.sink)}"
                 raise SinkError(f"the sinks {names} hold different logs of this stream")
     return leader
+
+
+def _same_request(stored: StreamInfo, wanted: StreamInfo) -> bool:
+    return stored.dialect == wanted.dialect and stored.fingerprint in (None, wanted.fingerprint)
 
 
 def _reach(stored: Stored) -> tuple[int, bool, bool, bool]:

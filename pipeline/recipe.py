@@ -34,23 +34,23 @@ class Recipe:
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)  # kept out of error messages
 
     @staticmethod
-    def of_log(stored: Stored, read: Read, dialect: Dialect | str | None = None) -> "Recipe":
+    def of_log(stored: Stored, read: Read, dialect: Dialect | str | None, limits: Limits) -> "Recipe":
         """A stored stream, to be told again without any request."""
         info = stored.info
         source = history(stored, read)
         if error := recorded_error(info.status, info.error, info.error_code):
             source = followed_by(source, reactivex.throw(error))
         unfinished = attrs.evolve(info, status=None, error=None, error_code=None)
-        return Recipe(source=source, dialect=dialects.named(dialect or info.dialect), info=unfinished)
+        return Recipe(source=source, dialect=dialects.named(dialect or info.dialect), info=unfinished, limits=limits)
 
-    @staticmethod
-    def of_result(result: Result, dialect: Dialect | None) -> "Recipe":
+    def retelling(self, result: Result) -> "Recipe":
+        """This stream once more, from the log that its `Result` kept."""
         log = result.log or []
 
         async def read(seq: int, limit: int) -> list[Entry]:
             return log[seq : seq + limit]
 
-        return Recipe.of_log(Stored(result.info, len(log)), read, dialect)
+        return Recipe.of_log(Stored(result.info, len(log)), read, self.dialect, self.limits)
 
     def position(self, info: StreamInfo) -> Position:
         position = Position(self.dialect, after=info.after, ids=info.ids, limits=self.limits)

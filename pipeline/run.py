@@ -1,6 +1,8 @@
 """The one run of a `Stream`: opens the sinks, starts the operators, and sees everything closed."""
 
 import asyncio
+import contextlib
+import sys
 import time
 from collections.abc import Callable
 from operator import attrgetter
@@ -110,7 +112,9 @@ class Run:
             # A log without its beginning gets a name of its own, or it would block the whole one for good.
             for delivery in stores:
                 await delivery.close(self.assembler.snapshot(), record=False)
-            self._change_info(stream_id=f"{info.stream_id}?after={info.after}")
+            # Its receipt is the whole run's, which makes that run its parent.
+            name = f"{info.stream_id}?after={info.after}"
+            self._change_info(stream_id=name, parent_id=info.parent_id or info.stream_id)
         for delivery in self.deliveries:  # the list may grow meanwhile
             await delivery.open(give_up=self._stopping.is_set)
         self.begun = True
@@ -130,7 +134,7 @@ class Run:
         flow.notify = self._hear
         connect(recipe.answer(lift(lambda: log_tap)(recipe.log(position, earlier, see_bytes)), info), self, flow)
         try:
-            await self._stopping.wait()
+            await _wait_interruptibly(self._stopping)
         except asyncio.CancelledError:  # the loop is shutting down, and the sinks must still be closed
             self.stop()
         # Stopping goes through the operators, so that they release the text that they hold back.
@@ -200,7 +204,8 @@ class Run:
             self.stop(error)
 
     async def _conclude(self) -> tuple[Result, StreamError | None]:
-        if self.assembler.info.taken is None and self._requests_in_doubt <= _surely_not_taken(self._error):
+        asks = self._recipe.retry is not None  # else it only retells a stream
+        if asks and self.assembler.info.taken is None and self._requests_in_doubt <= _surely_not_taken(self._error):
             self._change_info(taken=False)
         self.concluded = True
         result, failure = self.assembler.conclude(self._error, self._recipe.secrets, self._log)
@@ -224,3 +229,12 @@ class Run:
 
 def _surely_not_taken(error: Exception | None) -> bool:
     return isinstance(error, Unreachable) or getattr(error, "http_status", None) in (401, 402, 403, 429)
+
+
+async def _wait_interruptibly(event: asyncio.Event) -> None:
+    # A Jupyter kernel notices an interrupt only when its loop wakes, which a silent stream never makes it do.
+    while "ipykernel" in sys.modules and not event.is_set():
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0.25):
+                await event.wait()
+    await event.wait()

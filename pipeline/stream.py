@@ -33,7 +33,7 @@ class Stream(Pipe[Chunk]):
 
     def __init__(self, recipe: Recipe, *, keep_chunks: bool = False) -> None:
         super().__init__(self._join)
-        self._dialect = recipe.dialect
+        self._recipe = recipe
         self._run = Run(recipe, self._deliver, self._notify)
         if keep_chunks:
             self._run.keep_log()
@@ -176,7 +176,7 @@ class Stream(Pipe[Chunk]):
         if self._kept is None:
             raise self._missed(_GONE_BY)
         result = await self.result(check=False)
-        return await Stream(Recipe.of_result(result, self._dialect)).into(*chosen, check=check)
+        return await Stream(self._recipe.retelling(result)).into(*chosen, check=check)
 
     def _join(self, receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
         if self._outcome is None and running_loop() is None:
@@ -185,8 +185,8 @@ class Stream(Pipe[Chunk]):
             receiver.on_error(self._missed(_GONE_BY))
             return Disposable()
         flow.notify(GatedBy(self._run.gate))
-        if self._dialect:
-            flow.notify(Speaking(self._dialect))
+        if self._recipe.dialect:
+            flow.notify(Speaking(self._recipe.dialect))
         if self._kept:
             receiver.on_next(self._kept.copy())
         if self._outcome:

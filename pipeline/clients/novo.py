@@ -97,5 +97,7 @@ class Novo(RunsMany):
 
 
 def _info(run_id: str, worker_ref: str | None, after: int | None) -> StreamInfo:
-    info = StreamInfo(stream_id=run_id, after=after, ids=Ids(run_id=run_id))
+    info = StreamInfo(
+        stream_id=run_id, after=after, ids=Ids(run_id=run_id), fingerprint=fingerprint([run_id, worker_ref])
+    )
     return info if worker_ref is None else attrs.evolve(info, stream_id=f"{run_id}/{worker_ref}", parent_id=run_id)

@@ -32,10 +32,11 @@ class CaptureFile:
 
     def reads(self, start: int = 0) -> Iterator[bytes]:
         with self._explained(), contextlib.nullcontext(self._copy) if self._copy else open(self._path, "rb") as file:
-            # Seeks each time, since readers share the copy.
-            while file.seek(start) == start and (data := file.read(_READ_SIZE)):
-                start += len(data)
-                yield data
+            # Only up to its present end: a recorder may be appending what is read to this very file.
+            end = file.seek(0, os.SEEK_END)
+            for at in range(start, end, _READ_SIZE):
+                file.seek(at)  # each time, since readers share the copy
+                yield file.read(min(_READ_SIZE, end - at))
 
     def _keep(self, file: IO[bytes]) -> None:
         self._copy = copy = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)

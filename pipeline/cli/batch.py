@@ -35,6 +35,8 @@ def _print_answers(results: Results, output: Output) -> None:
     for number, result in enumerate(results, 1):
         if output is Output.JSON:
             print(result_line(result), end="")
+        elif results.stopped and not result.info.taken:
+            continue  # nothing arrived, and the reason is told once
         elif output is Output.VIEW:
             console.print(Text(f"\n{_heading(number, result)}\n", "bold"), Finished(result))
         else:

@@ -132,7 +132,7 @@ def replay(
     from ssepipe.operators import dialects
 
     output = Output.chosen(json=json, chunks=chunks, plain=plain)
-    if capture == "-" and (sys.stdin is None or sys.stdin.isatty()):
+    if capture == "-" and sys.stdin.isatty():
         raise typer.TyperException("name a capture file, or pipe one in")
     origin = sys.stdin.buffer if capture == "-" else capture
     run(lambda: show(checked_replay(origin, dialects.named(dialect)), output, into))

@@ -52,6 +52,12 @@ def test_a_damaged_comment_is_named(recording, replayed, old, new):
     assert "recorder's comments" in result.error
 
 
+async def test_replaying_a_file_into_itself_ends(tmp_path):
+    path = tmp_path / "long.sse"
+    path.write_bytes(b'data: {"type":"text-delta","id":"a","delta":"%b"}\n\n' % (b"x" * 1000) * 6000)
+    assert len((await ssepipe.replay(path).into(path, check=False)).text) == 6_000_000
+
+
 def test_a_newer_format_is_named(recording, replayed):
     with pytest.raises(ssepipe.UsageError, match="newer ssepipe"):
         replayed(re.sub(rb'"format":\d+', b'"format":999', recording[0]))

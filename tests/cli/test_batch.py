@@ -21,6 +21,12 @@ def test_runs_from_stdin_are_printed(cli):
     assert (done.returncode, headings) == (0, ["=== 1. run_sample (completed)", "=== 2. run_sample_2 (completed)"])
 
 
+def test_a_refused_key_stops_it_and_is_told_once(called):
+    Path("questions.txt").write_text("First?\nSecond?\n")
+    done = called("batch", "questions.txt", VERA_API_KEY="wrong-key")
+    assert (done.returncode, done.stdout, done.stderr.count("refused the key")) == (1, "", 1)
+
+
 def test_advice_names_options_not_arguments(called):
     Path("questions.csv").write_text("id,wording,notes\n1,First?,x\n")
     done = called("batch", "questions.csv")

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test test-ray test-slow lint types tree test-versions docs bench
+.PHONY: demo fuzz soak test test-ray test-slow lint types tree test-versions docs bench
 
 demo: .venv/.core
 	$(BIN)/ssepipe demo
@@ -23,6 +23,12 @@ test-slow: .venv/.dev tests/peers/node_modules
 test-ray: .venv/.dev
 	$(INSTALL) -e '.[ray]'
 	$(BIN)/pytest tests/ray/test_ray.py
+
+fuzz: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
+
+soak: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
 
 lint: types
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Sends one request once, and says clearly whether a failure may have reached the service."""
 
 import asyncio
+from collections.abc import MutableMapping
 from ssl import SSLContext
 from typing import Any
 
@@ -55,7 +56,7 @@ class Attempt:
         self._outgoing = outgoing
         if self._anonymous:
             remove_keys(outgoing.headers)
-        if outgoing.proxy_headers:  # aiohttp copies the session's default headers into its CONNECT
+        if isinstance(outgoing.proxy_headers, MutableMapping):  # aiohttp adds the session's default headers
             remove_keys(outgoing.proxy_headers, but="proxy-authorization")
         try:
             return await send(outgoing)

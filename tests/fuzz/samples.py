@@ -1,0 +1,51 @@
+"""The fuzzer's starting points: what the sample server sends, and what the recorder makes of it."""
+
+import functools
+import json
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import ssepipe
+from ssepipe.testing import Cut, Server
+
+_VERA_ASKS = [
+    ("Dose?", None),
+    ("[stop]", None),
+    ("[error]", None),
+    ("[abort]", None),
+    ("Handout", ["patientHandout"]),
+    ("Letter", ["priorAuth"]),
+    ("Score", ["medcalc"]),
+]
+
+
+@functools.cache
+def samples():
+    """Lists of scripts by dialect, of Vera's JSON bodies as one-item scripts, and of recorded captures."""
+    with Server() as server, tempfile.TemporaryDirectory() as folder:
+        vera, novo = ssepipe.Vera(server.api_key, server.url), ssepipe.Novo(server.api_key, server.url)
+        chat = ssepipe.AiSdk(server.chat_url)
+        streams = [vera.ask(question, tools=tools, suggestions=True) for question, tools in _VERA_ASKS]
+        streams += [chat.ask("Hello"), chat.ask("[approval]"), novo.run("run_sample"), novo.run("run_troubled")]
+        for number, stream in enumerate(streams):
+            server.faults = [Cut(0.2)]
+            ssepipe.wait(stream.into(f"{folder}/{number}.sse", check=False))
+        server.faults = None
+        runs = [server.transcript("run_sample"), server.transcript("run_troubled")]
+        return {
+            "vera": [answer.chunks for answer in server.answers if answer.service == "vera"],
+            "ai-sdk": [answer.chunks for answer in server.answers if answer.service == "ai-sdk"],
+            "novo": [run.chunks for run in runs],
+            "novo-worker": [worker.chunks for run in runs for worker in run.workers.values()],
+            "vera-json": [[_json_body(server, *ask)] for ask in _VERA_ASKS if ask[0] not in ("[error]", "[abort]")],
+            "captures": [path.read_bytes() for path in sorted(Path(folder).glob("*.sse"))],
+        }
+
+
+def _json_body(server, question, tools):
+    body = {"question": question, "stream": False, "suggestions": True} | ({"tools": tools} if tools else {})
+    request = urllib.request.Request(f"{server.url}/api/chat/v3", json.dumps(body).encode())
+    request.add_header("x-api-key", server.api_key)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        return json.load(response)

@@ -71,6 +71,9 @@ class MarkedPart:
         # Half of a known tag, left by a cut, is no word of the answer.
         if not (cut and len(held) > 1 and any(s.startswith(held) or held.startswith(s) for s in _KNOWN_STARTS)):
             self._take(self.scanner.give_up(), TextDelta(self.id, ""), out)
+        claims = self._opened["cite"]
+        if cut and claims and claims[-1].next_cite is None:
+            claims.pop()  # the source stands behind the whole claim, not behind half of it
         for opened in self._opened.values():
             while opened:
                 self._close_span(opened[-1].tag.name, out, opened[-1].next_cite)

@@ -1,7 +1,7 @@
 """A live view in a notebook's output area."""
 
-import contextvars
 import sys
+import uuid
 from typing import Any
 
 from ssepipe.operators.assembler import Assembler
@@ -19,7 +19,7 @@ def in_kernel() -> bool:
 
 
 class Notebook(Watcher):
-    """Shows each stream in the cell that made this sink, and updates it in place. It needs no widgets."""
+    """Shows each stream in the cell that starts it, and updates it in place. It needs no widgets."""
 
     interval = 0.2
 
@@ -27,37 +27,32 @@ class Notebook(Watcher):
         super().__init__()
         with needs_extra("jupyter"):
             import IPython.display
-        ipython: Any = IPython
-        self._display, self._shell = ipython.display.display, ipython.get_ipython()
-        # The kernel tells cells apart by context, and the stream may run in another thread's or an earlier cell's.
-        self._cell = contextvars.copy_context()
-        self._views: dict[str, Any] = {}
-        self._last: tuple[Result, Any] | None = None
-        if self._shell:
-            self._shell.events.register("post_run_cell", self._after_cell)
+        self._ipython: Any = IPython
+        self._id = uuid.uuid4().hex
+        self._last: Result | None = None
 
     async def open(self, stream: StreamInfo) -> None:
-        waiting = Assembler(info=stream).snapshot()
-        self._views[stream.stream_id] = self._publish(_bundle(waiting, live=True), display_id=True).display_id
+        # The kernel finds the cell by context variables, which a coroutine has from its caller even through `wait`.
+        self._draw(Assembler(info=stream).snapshot(), live=True, update=False)
+        if shell := self._ipython.get_ipython():
+            shell.events.register("post_run_cell", self._after_cell)
 
     def look(self, so_far: Result) -> None:
-        self._publish(_bundle(so_far, live=True), display_id=self._views[so_far.stream_id], update=True)
+        self._draw(so_far, live=True)
 
     async def close(self, result: Result) -> None:
         await super().close(result)
-        view = self._views.pop(result.stream_id)
-        self._publish(_bundle(result, live=False), display_id=view, update=True)
-        self._last = result, view
+        self._draw(result, live=False)
+        self._last = result
 
     def _after_cell(self, outcome: Any) -> None:
         """A cell that ends in the `Result` shows it by itself, so give way rather than show it twice."""
-        self._shell.events.unregister("post_run_cell", self._after_cell)
-        if self._last and outcome and outcome.result is self._last[0]:
-            self._publish({"text/plain": ""}, display_id=self._last[1], update=True)
+        self._ipython.get_ipython().events.unregister("post_run_cell", self._after_cell)
+        if self._last and outcome and outcome.result is self._last:
+            self._publish(self._last, {"text/plain": ""}, update=True)
 
-    def _publish(self, bundle: dict[str, str], **options: Any) -> Any:
-        return self._cell.copy().run(self._display, bundle, raw=True, **options)
+    def _draw(self, result: Result, *, live: bool, update: bool = True) -> None:
+        self._publish(result, {"text/html": to_html(result, live=live), "text/plain": repr(result)}, update=update)
 
-
-def _bundle(result: Result, *, live: bool) -> dict[str, str]:
-    return {"text/html": to_html(result, live=live), "text/plain": repr(result)}
+    def _publish(self, result: Result, bundle: dict[str, str], *, update: bool) -> None:
+        self._ipython.display.display(bundle, raw=True, display_id=f"{self._id}/{result.stream_id}", update=update)

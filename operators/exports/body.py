@@ -23,10 +23,10 @@ def source_numbers(numbered: list[Reference]) -> Numbers:
 
 
 def answer_tokens(result: Result, numbers: Numbers, *, passage_starts: bool = False) -> list[Token]:
-    passages = [passage for passage in result.passages if passage.text.strip()]
+    passages = [passage for passage in result.passages if passage.text.strip(". \n")]
     marks = [
         *_footnotes(result.citations, numbers),
-        *(Mark(passage.end, "passage", passage) for passage in passages),
+        *(Mark(_last_word_end(passage), "passage", passage) for passage in passages),
         *(Mark(passage.start, "passage_start", passage) for passage in passages if passage_starts),
         *(Mark(len(result.text) if card.offset is None else card.offset, "card", card) for card in result.cards),
     ]
@@ -46,6 +46,11 @@ def _footnotes(citations: list[Citation], numbers: Numbers) -> list[Mark]:
         for citation in citations
         for number in sorted(numbers[source.source_id] for source in citation.sources)
     ]
+
+
+def _last_word_end(passage: Passage) -> int:
+    """A label after the full stop would seem to belong to the next sentence."""
+    return passage.start + len(passage.text.rstrip().removesuffix("."))
 
 
 def _breaks(result: Result) -> list[int]:

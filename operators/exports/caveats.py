@@ -43,6 +43,10 @@ def remarks(result: Result) -> list[str]:
         found.append(f"Left out: {counted(result.invented_count, 'citation')} of a source that does not exist.")
     if result.unresolved_ids:
         found.append(f"Left out: citations of {counted(len(result.unresolved_ids), 'source')} that did not arrive.")
+    if undecided := sum(call.state == "approval-requested" for call in result.tool_calls):
+        found.append(f"Not yet approved: {counted(undecided, 'tool call')}.")
+    if result.status is Status.COMPLETED and not (result.text.strip() or result.documents or result.cards):
+        found.append("The answer has no text.")
     if files := sum(part["type"] == "file" for part in result.message.parts):
         found.append(f"Not shown: {counted(files, 'file')} in the message.")
     return found

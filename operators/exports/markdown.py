@@ -8,7 +8,7 @@ from ssepipe.operators.exports.body import (
     source_numbers,
 )
 from ssepipe.operators.exports.caveats import end_warning, remarks, status_warning
-from ssepipe.operators.exports.markdown_writer import MarkdownWriter, escaped, escaped_line
+from ssepipe.operators.exports.markdown_writer import MarkdownWriter, escaped, escaped_line, heading
 from ssepipe.operators.exports.references import Reference, references
 from ssepipe.operators.result import Result
 
@@ -34,7 +34,7 @@ def answer_markdown(result: Result, footnote: str = "[^{}]") -> str:
     writer, numbers = MarkdownWriter(footnote), source_numbers(references(result))
     sections = [writer.write(answer_tokens(result, numbers))]
     for document in result.documents:
-        sections += [f"## {escaped(document_title(document))}", writer.write(document_tokens(document, numbers))]
+        sections += [heading(2, escaped(document_title(document))), writer.write(document_tokens(document, numbers))]
         sections += map(escaped_line, document_facts(document))
     return "\n\n".join(filter(None, sections))
 

@@ -33,6 +33,11 @@ def escaped_line(text: str) -> str:
     return _LINE_START.sub(r"\g<0>\\", escaped(text.lstrip()))
 
 
+def heading(level: int, title: str) -> str:
+    """`title` is Markdown. Hashes at its end would be taken for decoration."""
+    return "#" * level + re.sub(r"(?<=\s)#(?=#*\s*$)", r"\\#", f" {title}")
+
+
 class MarkdownWriter:
     def __init__(self, footnote: str = "[^{}]") -> None:
         self._footnote = footnote
@@ -48,8 +53,7 @@ class MarkdownWriter:
             case "paragraph":
                 return self._inline(node)
             case "heading":
-                title = self._inline(node, line_break=" ")
-                return "#" * int(node.tag[1]) + " " + re.sub(r"(?<=\s)#(?=#*\s*$)", r"\\#", title)
+                return heading(int(node.tag[1]), self._inline(node, line_break=" "))
             case "blockquote":
                 return _indented(self._blocks(node.children), "> ", "> ")
             case "bullet_list" | "ordered_list":

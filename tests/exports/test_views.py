@@ -141,11 +141,14 @@ _PIECES = [
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(_PIECES), max_size=30), st.lists(st.integers(0, 80), max_size=3))
 def test_any_text_with_citations_anywhere(pieces, ends):
-    cited = result_of(PAPERS)
+    cited = result_of(PAPERS, "x")
     written = "".join(pieces)
-    citations = [ssepipe.Citation(0, min(end, len(written)), "", [s]) for end, s in zip(ends, cited.sources)]  # noqa: B905
+    ends = [min(end, len(written)) for end in ends]
+    citations = [ssepipe.Citation(0, end, "", [source]) for end, source in zip(ends, cited.sources, strict=False)]
     bare = attrs.evolve(cited, text=written, sources=[])
-    result = attrs.evolve(bare, citations=citations)
+    cards = [ssepipe.Card(end // 2, None, {"title": written}) for end in ends[1:]]
+    passages = [ssepipe.Passage(end // 3, end, written[end // 3 : end], "drug", written) for end in ends[2:]]
+    result = attrs.evolve(bare, citations=citations, cards=cards, passages=passages)
     for view in VIEWS:
         shown = view(result)
         assert_inert(shown)
@@ -196,9 +199,9 @@ def test_a_card_sits_where_its_tag_stood(view, gap, output, fact):
 
 def test_passages_are_marked():
     result = result_of('Before.\n\n<guideline authority="nice">Use **less**.</guideline> After <drug>this</drug>.')
-    assert result.to_markdown() == "Before.\n\nUse **less**. (Guideline: nice) After this (Drug monograph).\n"
+    assert result.to_markdown() == "Before.\n\nUse **less** (Guideline: nice). After this (Drug monograph).\n"
     shown = as_html(result)
-    assert [text_of(span) for span in shown.iterfind(".//*[@class='sp-passage']")] == ["Use", "less", ".", "this"]
+    assert [text_of(span) for span in shown.iterfind(".//*[@class='sp-passage']")] == ["Use", "less", "this"]
     assert [text_of(p) for p in shown.iter("p")] == ["Before.", "Guideline: nice Use less. After Drug monograph this."]
 
 
@@ -230,6 +233,13 @@ def test_mistyped_fields(view, odd):
     assert footnotes(view(result)) == [1]
     for export in (result.to_markdown(), result.to_html(), result.to_bibtex(), result.to_csl_json()):
         assert b"\x1b" not in export.encode()
+
+
+@each_view
+def test_an_answer_that_only_asks_for_approval_is_not_blank(view):
+    request = {"type": "tool-approval-request", "toolCallId": "c", "approvalId": "a"}
+    shown = text_of(view(result_of(tool("delete", id="c"), request, dialect="ai-sdk")))
+    assert "Not yet approved: 1 tool call. The answer has no text." in shown
 
 
 def test_each_citation_links_to_its_card_also_when_shown_twice():

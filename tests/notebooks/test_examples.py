@@ -31,6 +31,7 @@ def test_notebook(name, switched, sse_server, tmp_path):
     notebook = nbformat.read(FOLDER / f"{name}.ipynb", 4)
     [service] = [cell for cell in notebook.cells if "service" in cell.metadata.get("tags", [])]
     if switched:
+        sse_server.pace = 0.003  # or an answer is over before a cell can close it
         service.source = service.source.replace("SAMPLE = True", "SAMPLE = False").replace("run_your_id", "run_sample")
     NotebookClient(notebook, timeout=60).execute(cwd=str(tmp_path))
 

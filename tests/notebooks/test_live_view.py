@@ -113,9 +113,12 @@ def test_withdrawn_text_disappears_and_activity_shows(kernel, server):
     assert "Counting rows" not in last
 
 
-def test_a_stream_opened_in_an_earlier_cell_is_shown_in_the_cell_that_asks(kernel, server):
-    kernel.run("ssepipe.wait(vera.ask('first').show()); stream = vera.ask('second')")
-    assert "second" in views(kernel.run("result = ssepipe.wait(stream.show())"))[-1]
+def test_a_sink_and_a_stream_of_an_earlier_cell_show_in_the_cell_that_starts_them(kernel, server):
+    kernel.run("view = ssepipe.sinks.Notebook(); ssepipe.wait(vera.ask('first').into(view))")
+    kernel.run("stream = vera.ask('second')")
+    messages = kernel.run("result = ssepipe.wait(stream.into(view))")
+    assert len(of_type(messages, "display_data")) == 1
+    assert "second" in views(messages)[-1]
 
 
 def test_a_cell_that_ends_in_the_result_shows_it_once(kernel, server):

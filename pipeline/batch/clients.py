@@ -24,7 +24,7 @@ from ssepipe.operators.request import Request
 from ssepipe.recipe import Recipe
 from ssepipe.stream import Stream
 
-QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries")
+QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries", "text")
 RUN_NAMES = ("run id", "run ids", "runid", "run", "runs")
 
 
@@ -81,8 +81,10 @@ class _Batching(Client):
             raise
         finally:
             self._runners.remove(runner)
-            self.last_batch = runner.results
-        return self.last_batch
+            results = runner.results
+            if results or not results.stopped:  # a mistyped call must not cost the rows of the one before
+                self.last_batch = results
+        return results
 
 
 class _RowKey(str):

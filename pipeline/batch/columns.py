@@ -48,10 +48,9 @@ class Columns:
             return _given("column", self.column, names), id_name
         if (name := _first(self.usual, names)) is not None:
             return name, id_name
-        others = [name for name in names if name != id_name] or list(names)
-        for candidates in (list(filter(self.is_hinted, names)), others):
-            if len(candidates) == 1:
-                return candidates[0], id_name
+        candidates = names if len(names) == 1 else list(filter(self.is_hinted, names))
+        if len(candidates) == 1 and candidates[0] != id_name:
+            return candidates[0], id_name
         raise UsageError(f"no column is named {self.usual[0]!r}: choose one with column={listed(names)}")
 
 

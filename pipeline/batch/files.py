@@ -14,6 +14,7 @@ from ssepipe.operators.errors import UsageError
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"  # which no text has
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # around what was pasted from a chat
 
 
 class FileOptions(TypedDict, total=False):
@@ -70,7 +71,8 @@ def _decode(data: bytes, encoding: str) -> str:
         raise UsageError(f"it is not {encoding} text: {advice}") from None
     if _NO_SEPARATOR in text:
         raise UsageError(f"it holds NUL bytes, so it is not {encoding} text: {advice}")
-    return text.removeprefix("\ufeff")
+    text = text.removeprefix("\ufeff")
+    return _FENCE.sub("", text) if text.startswith("```") else text
 
 
 def _of_json(text: str) -> list[Any]:

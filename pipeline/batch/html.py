@@ -3,15 +3,16 @@
 Styles are inline, since a notebook that is not trusted loses its style sheets. Text keeps the theme's colour.
 """
 
+import re
 from collections.abc import Mapping
 from html import escape
 from typing import Any
 
 from ssepipe.batch.progress import Progress
 from ssepipe.batch.results import Results, tally
+from ssepipe.operators.exports.plain import clipped, counted, one_line
 from ssepipe.operators.result import Result
 from ssepipe.operators.status import Status
-from ssepipe.operators.tables import storable
 
 _COLOURS = {
     Status.COMPLETED: "#2da44e",
@@ -20,6 +21,7 @@ _COLOURS = {
     Status.CANCELLED: "#a371f7",
     Status.INCOMPLETE: "#d29922",
 }
+_MARKS = re.compile(r"\*\*|^#+ ", re.MULTILINE)  # the Markdown that clutters an excerpt most
 _FIRST_ROWS = 5
 _MOST_ROWS = 10
 _MOST_CHARACTERS = 110
@@ -35,7 +37,10 @@ class NotebookBar:
 
     def draw(self) -> None:
         progress = self._progress
-        bar = _bar(progress.counts, progress.size, progress.headline, progress.activity) + _notice(progress.notice)
+        notice = progress.notice
+        if notice and progress.over:
+            notice += " The rows so far are in the client's last_batch."
+        bar = _bar(progress.counts, progress.size, progress.headline, progress.activity) + _notice(notice)
         bundle = {"text/html": _block(bar), "text/plain": f"{progress.headline} {tally(progress.counts)}"}
         if bundle != self._drawn:
             (self._handle.update if self._drawn else self._handle.display)(bundle, raw=True)
@@ -52,9 +57,8 @@ def results_html(results: Results) -> str:
     head = _cells("th", "", "status", "asked", "answer or error")
     rows = "".join(_row(place, results[place]) for place in places)
     more = f"{len(places)} shown · " if len(places) < len(results) else ""
-    size = f"{len(results):,} {'row' if len(results) == 1 else 'rows'}"
     return _block(
-        _bar(results.counts, len(results), size, f"{more}.to_pandas() has them all")
+        _bar(results.counts, len(results), counted(len(results), "row"), f"{more}.to_pandas() has them all")
         + _notice(results.stopped and f"Stopped: {results.stopped}.")
         + (f'<table style="margin:8px 0 0"><thead>{head}</thead><tbody>{rows}</tbody></table>' if rows else "")
     )
@@ -63,7 +67,9 @@ def results_html(results: Results) -> str:
 def _row(place: int, result: Result) -> str:
     asked = result.info.question or result.run_id or ""
     answer = result.error or result.text or "".join(document.content for document in result.documents)
-    return _cells("td", str(place), _badge(result.status, result.status), _excerpt(asked), _excerpt(answer))
+    return _cells(
+        "td", str(place), _badge(result.status, result.status), _excerpt(asked), _excerpt(_MARKS.sub("", answer))
+    )
 
 
 def _cells(tag: str, *cells: str) -> str:
@@ -71,13 +77,12 @@ def _cells(tag: str, *cells: str) -> str:
 
 
 def _excerpt(text: str) -> str:
-    words = " ".join(text[: 4 * _MOST_CHARACTERS].split())
-    return _as_text(words if len(words) <= _MOST_CHARACTERS else words[:_MOST_CHARACTERS].rstrip() + "…")
+    return _as_text(clipped(one_line(text), _MOST_CHARACTERS))
 
 
 def _as_text(text: str) -> str:
     # Each of these in an element of its own, or the notebook would typeset what lies between two of them.
-    return escape(storable(text)).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    return escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
 def _bar(counts: Mapping[Status, int], size: int, headline: str, aside: str) -> str:
@@ -86,7 +91,7 @@ def _bar(counts: Mapping[Status, int], size: int, headline: str, aside: str) -> 
         f'<div style="width:{count / size:.2%};min-width:2px;background-color:{_COLOURS[status]}"></div>'
         for status, count in present
     )
-    track = "display:flex;width:240px;height:8px;border-radius:4px;overflow:hidden;background-color:#8884"
+    track = "display:flex;width:160px;height:8px;border-radius:4px;overflow:hidden;background-color:#8884"
     badges = "".join(_badge(status, f"{count:,} {status}") for status, count in present)
     return (
         '<div style="display:flex;flex-wrap:wrap;align-items:center;gap:4px 12px">'
@@ -104,4 +109,4 @@ def _notice(text: str | None) -> str:
 
 
 def _block(content: str) -> str:
-    return f'<div class="ssepipe-batch">{content}</div>'
+    return f'<div class="ssepipe-batch" style="padding:4px 0">{content}</div>'

@@ -43,7 +43,7 @@ class Progress:
     @property
     def headline(self) -> str:
         done = self.counts.total()
-        return f"{done:,}" if self.total is None else f"{done:,}/{self.total:,}"
+        return f"{done:,} done" if self.total is None else f"{done:,}/{self.total:,}"
 
     @property
     def size(self) -> int:
@@ -58,7 +58,7 @@ class Progress:
     @property
     def notice(self) -> str | None:
         if self.stopped and self.over:
-            return f"Stopped: {self.stopped}. The rows so far are in the client's last_batch."
+            return f"Stopped: {self.stopped}."
         if self.stopped:
             return f"Stopping: {self.stopped}. Waiting for the answers that are under way."
         if self._throttle.pause and not self.over:

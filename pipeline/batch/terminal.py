@@ -9,7 +9,7 @@ from rich.text import Text
 from ssepipe.batch.progress import Progress
 from ssepipe.operators.status import Status
 
-_WIDTH = 24
+_WIDTH = 40
 _COLOURS = {
     Status.COMPLETED: "green",
     Status.DECLINED: "blue",
@@ -27,17 +27,19 @@ class TerminalBar:
         self._live.start()
 
     def draw(self) -> None:
-        progress, bar, counts, done = self._progress, Text(), Text(), 0
+        progress, bar, counts, done = self._progress, Text(), [], 0
         for status, colour in _COLOURS.items():
             if count := progress.counts[status]:
                 done += count
                 bar.append("━" * (done * _WIDTH // progress.size - len(bar)), colour)
-                counts.append(f"{count:,} {status}", colour).append(" · ")
+                counts.append(Text(f"{count:,} {status}", colour))
         bar.append("─" * (_WIDTH - len(bar)), "dim")
-        line = Text.assemble(bar, " ", (progress.headline, "bold"), "  ", counts, (progress.activity, "dim"))
-        if progress.notice:
-            line.append(f"\n{progress.notice}", "yellow")
-        self._live.update(line, refresh=True)
+        lines = [
+            Text.assemble(bar, " ", (progress.headline, "bold"), "  ", (progress.activity, "dim")),
+            Text(" · ").join(counts),
+            Text(progress.notice or "", "yellow"),
+        ]
+        self._live.update(Text("\n").join(filter(None, lines)), refresh=True)
 
     def close(self) -> None:
         self.draw()

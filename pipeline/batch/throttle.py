@@ -60,13 +60,20 @@ class Throttle:
     def refused(self, sent_at: float, retry_after: float | None) -> None:
         retry, wait = self._retry, retry_after or 0
         if sent_at >= self._paused_at:  # requests that were already on their way tell nothing new
-            if not self._pauses:
-                self._gap = min(max(2 * self._gap, retry.first_delay / 8), 4 * retry.first_delay, retry.max_delay)
+            self._widen_gap()
             if self.patient:
                 wait = max(wait, retry.delay(self._pauses))
-            self._pauses += not (self.streaming and self._pauses >= retry.attempts > 0)
+            if not (self.streaming and self._pauses >= retry.attempts > 0):  # patience lasts while a stream does
+                self._pauses += 1
             self._paused_at = self._now()
         self._paused_until = max(self._paused_until, self._now() + wait)
+
+    def _widen_gap(self) -> None:
+        """A lone 429 may be chance, and a long series is a limit's window. Only the second in a row counts fully."""
+        if self._pauses < 2:
+            unit = min(self._retry.first_delay, self._retry.max_delay)
+            widest = 4 * unit if self._pauses else unit / 2
+            self._gap = max(self._gap, min(2 * self._gap, widest), unit / 8)
 
     def close(self) -> None:
         """Let no more requests go."""

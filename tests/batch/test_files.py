@@ -76,6 +76,7 @@ def test_a_table_however_it_is_saved(read, separator, ending, bom, title, gap, m
         ("q.csv", "Questions\n\nquestion\n" + LINES),
         ("q.csv", "For the review, part 2\nquestion\n" + LINES),
         ("q.csv", LINES),
+        ("q.csv", f"```csv\nquestion\n{LINES}\n```\n"),
         ("q.TXT", "\ufeff" + LINES.replace("\n", " \r\n\r\n")),
         ("q.txt", "Questions:\n" + LINES),
         ("q.jsonl", '\ufeff"{}"\r\n\r\n{{"question": "{}"}}'.format(*QUESTIONS)),

@@ -24,7 +24,7 @@ WITH_IDS = {
     "series": pd.Series(QUESTIONS, index=IDS, name="text"),
     "polars": pl.DataFrame(COLUMNS),
     "arrow": pa.table(COLUMNS),
-    "one other column": pd.DataFrame({"id": IDS, "Frage": QUESTIONS}),
+    "a longer name": pd.DataFrame({"id": IDS, "Clinical question": QUESTIONS}),
 }
 WITHOUT = [tuple(QUESTIONS), np.array(QUESTIONS), pd.Series(QUESTIONS), pl.Series(QUESTIONS), pd.DataFrame(QUESTIONS)]
 
@@ -64,6 +64,8 @@ async def test_the_other_tables_carry_the_ids(vera):
     ("given", "options", "message"),
     [
         ([{"left": "A?", "right": "B?"}], {}, r"column= \(found 'left', 'right'\)"),
+        (iter([{"id": 1}, *RECORDS]), {}, "no column is named 'question'"),
+        ([{"id": 1, "weight": 70}], {}, "no column is named 'question'"),
         (RECORDS, {"column": "text"}, "column='text' names no column"),
         (RECORDS, {"id_column": "case"}, "id_column='case' names no column"),
         ([(1, "A?", "x")], {}, "3 values"),

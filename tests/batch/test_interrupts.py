@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 import time
 
@@ -36,12 +37,11 @@ def test_in_a_script(sse_server, tmp_path, run, into):
     script = SCRIPT.format(run=run, questions=QUESTIONS, into=into)
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "1"}
     child = pexpect.spawn(sys.executable, ["-c", script], cwd=tmp_path, env=environment, encoding="utf-8")
-    child.expect("3 completed")
+    child.expect("3/8.*?2 running")
     until_stalled(sse_server)
-    child.expect("2 running")
     child.sendintr()
     screen = re.sub(r"\x1b\[[?\d;]*\w", "", child.read())
-    assert "5/8  3 completed · 2 incomplete" in screen
+    assert re.search(r"5/8 .*\n3 completed · 2 incomplete", screen)
     assert screen.strip().endswith(f"kept {KEPT}")
     assert child.wait() == 0
     if into:
@@ -74,3 +74,14 @@ def test_in_a_notebook(sse_server, call):
     assert [kind for kind, _ in shown].count("display_data") == 1
     assert ("update_display_data", "5/8 3 completed, 2 incomplete") in shown
     assert ("execute_result", KEPT) in shown
+
+
+def test_a_killed_batch_goes_on_and_pays_for_nothing_twice(sse_server, tmp_path):
+    sse_server.faults = FAULTS
+    script = SCRIPT.format(run="ssepipe.wait", questions=QUESTIONS, into="answers.sqlite")
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as child:
+        until_stalled(sse_server)
+        child.kill()
+    results = ssepipe.wait(ssepipe.Vera().ask_many(QUESTIONS, into=tmp_path / "answers.sqlite"))
+    assert sorted(answer.question for answer in sse_server.answers) == QUESTIONS
+    assert len(results) == 8 and results.counts["completed"] >= 6

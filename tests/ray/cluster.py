@@ -64,6 +64,18 @@ def without_a_store(data, server):
     return {"rows": [len(answers.take_all()), len(answers.take_all())], "asked": len(server.answers) - before}
 
 
+def dying_without_a_store(data, folder):
+    def client():
+        with open(folder / "attempts", "a") as attempts:
+            attempts.write("x")
+        os._exit(1)
+
+    try:
+        ssepipe.ray.ask_many(data.from_items(["One?"]), client)
+    except Exception:
+        return len((folder / "attempts").read_text())
+
+
 def runs(data, server):
     ids = ["run_sample", "run_sample_2"]
     rows = ssepipe.ray.run_many(data.from_items([{"run_id": run} for run in ids]), ssepipe.Novo).take_all()
@@ -90,6 +102,7 @@ def main(folder):
             facts = {
                 "killed": with_a_worker_killed(ray.data, server, store, folder),
                 "without_a_store": without_a_store(ray.data, server),
+                "attempts_without_a_store": dying_without_a_store(ray.data, folder),
                 "runs": runs(ray.data, server),
                 "wrong_key": with_a_wrong_key(ray.data, store),
             }

@@ -70,6 +70,10 @@ def test_without_a_store_reading_twice_asks_once(facts):
     assert facts["without_a_store"] == {"rows": [2, 2], "asked": 2}
 
 
+def test_without_a_store_a_dead_worker_fails_the_job(facts):
+    assert facts["attempts_without_a_store"] == 1
+
+
 def test_runs(facts):
     assert facts["runs"]["got"] == facts["runs"]["meant"]
 

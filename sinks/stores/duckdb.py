@@ -3,15 +3,15 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.extras import needs_extra
 from ssepipe.operators.tables import CHUNKS, Columns, Row, Table, Type
-from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
+from ssepipe.sinks.stores.connection import Change, Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import FileLocks
-from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
+from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private, size_of
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
 
 with needs_extra("duckdb"):
@@ -20,6 +20,7 @@ with needs_extra("duckdb"):
 
 from ssepipe.operators.tables.arrow import arrow_columns
 
+_MOST_CACHED_BYTES = 64 * 2**20
 # DuckDB's errors have no codes.
 _CAUSES = {
     "No space left": DISK_FULL,
@@ -67,7 +68,7 @@ class _Connection(SqlConnection):
     """
 
     def __init__(self, path: str, *, writing: bool) -> None:
-        if writing and not os.path.exists(path):
+        if writing and not size_of(path):
             _create(path)
         os.stat(path)
         try:
@@ -78,12 +79,26 @@ class _Connection(SqlConnection):
             self._db = duckdb.connect(path)  # this process has it open for writing, and must share that
         self._journal = f"{path}.wal"
         self._locks = FileLocks(path)
+        self._cached_bytes = 0
 
     def prepare(self) -> Locks:
         if self.missing_tables():
             with self.transaction():
                 self.create_missing_tables()
         return self._locks
+
+    def commit(self, changes: list[Change]) -> None:
+        super().commit(changes)
+        if self._cached_bytes > _MOST_CACHED_BYTES:
+            self._cached_bytes = 0
+            self._drop_cache()
+
+    def _drop_cache(self) -> None:
+        """DuckDB keeps what it has written in memory, up to most of the machine's. A lasting limit could fail a row."""
+        if self.query("FROM duckdb_connection_count()") == [(1,)]:  # else the settings are also the user's
+            with suppress(duckdb.OutOfMemoryException):
+                self._db.execute("CHECKPOINT; SET memory_limit = '32MB'")
+            self._db.execute("RESET memory_limit")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -95,7 +110,9 @@ class _Connection(SqlConnection):
         return self._db.execute(sql, parameters).fetchall()
 
     def insert_columns(self, table: Table, columns: Columns) -> None:
-        self._db.register("ssepipe_rows", arrow_columns(table, columns))
+        rows = arrow_columns(table, columns)
+        self._cached_bytes += rows.nbytes
+        self._db.register("ssepipe_rows", rows)
         self._db.execute(f"INSERT INTO {table.name} ({column_list(table.names)}) FROM ssepipe_rows")
         self._db.unregister("ssepipe_rows")
 
@@ -116,7 +133,7 @@ def _create(path: str) -> None:
         if not locks.take("\0"):  # no stream has this name
             raise Locked(LOCKED)
         try:
-            if not os.path.exists(path):
-                os.rename(draft, path)
+            if not size_of(path):
+                os.replace(draft, path)
         finally:
             locks.release_all()

@@ -21,3 +21,10 @@ def create_private(path: str) -> None:
     """Make an empty file if there is none. One that exists is not opened: closing it would free a driver's locks."""
     with suppress(FileExistsError):
         os.close(owner_only(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+
+
+def size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0

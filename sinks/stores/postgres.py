@@ -39,7 +39,7 @@ class PostgreSQL(Store):
             self._settings: dict[str, Any] = conninfo_to_dict(url)
         except psycopg.Error:
             raise UsageError("the PostgreSQL URL is not valid") from None  # libpq's message quotes it
-        host, port, database = (self._settings.get(key, "") for key in ("host", "port", "dbname"))
+        host, port, database = (str(self._settings.get(key, "")) for key in ("host", "port", "dbname"))
         # An unescaped @ or / in a password leaves pieces of it in these fields.
         if "://" in url and ("@" in f"{host}{port}{database}" or port.strip("0123456789,")):
             raise UsageError("the PostgreSQL URL is not valid: percent-encode any @ or / in its password")

@@ -6,13 +6,6 @@ from collections.abc import Iterable
 from ssepipe.sinks.files import owner_only
 
 
-def size_of(path: str) -> int:
-    try:
-        return os.path.getsize(path)
-    except FileNotFoundError:
-        return 0
-
-
 def read_at(path: str, start: int, size: int) -> bytes:
     with open(path, "rb") as file:
         file.seek(start)

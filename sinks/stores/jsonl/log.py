@@ -6,8 +6,9 @@ from ssepipe.operators.errors import SinkError
 from ssepipe.operators.tables import CHUNKS, Column, Row, Table, Type
 from ssepipe.operators.tables.values import cell
 from ssepipe.sinks.stores.connection import Change
-from ssepipe.sinks.stores.jsonl.files import line_at, read_at, size_of, write_from
+from ssepipe.sinks.stores.jsonl.files import line_at, read_at, write_from
 from ssepipe.sinks.stores.jsonl.lines import chunk_row, opening_of_chunk, to_lines
+from ssepipe.sinks.stores.local import size_of
 from ssepipe.sinks.stores.sql import STREAMS, SqlConnection
 
 SPANS = Table(

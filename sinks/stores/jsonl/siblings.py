@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from ssepipe.operators.tables import RESULT_TABLES, Column, Table, Type
 from ssepipe.sinks.stores.connection import Change
-from ssepipe.sinks.stores.jsonl.files import size_of, write_from
+from ssepipe.sinks.stores.jsonl.files import write_from
 from ssepipe.sinks.stores.jsonl.lines import to_lines
+from ssepipe.sinks.stores.local import size_of
 from ssepipe.sinks.stores.sql import SqlConnection
 
 SETS = Table(

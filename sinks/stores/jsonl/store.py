@@ -7,10 +7,9 @@ from ssepipe.operators.errors import SinkError
 from ssepipe.operators.tables import Row
 from ssepipe.sinks.stores.connection import Change, Locks
 from ssepipe.sinks.stores.file_locks import FileLocks
-from ssepipe.sinks.stores.jsonl.files import size_of
 from ssepipe.sinks.stores.jsonl.log import SPANS, Log
 from ssepipe.sinks.stores.jsonl.siblings import BY_PLACE, SETS, Siblings
-from ssepipe.sinks.stores.local import LocalStore
+from ssepipe.sinks.stores.local import LocalStore, size_of
 from ssepipe.sinks.stores.sql import FORMAT, STREAMS
 from ssepipe.sinks.stores.sqlite import SqliteConnection, explain
 

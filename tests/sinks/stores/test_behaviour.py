@@ -74,6 +74,7 @@ async def test_many_streams_share_commits_off_the_event_loop(target, sse_server,
     assert threading.current_thread() not in threads
 
 
+@pytest.mark.slow
 async def test_a_slow_store_pauses_the_socket(new_target, sse_server, novo, monkeypatch):
     sse_server.add_run("run_big", run(text(*["x" * 10_000] * 4000)))
     may_commit, commit = threading.Event(), SqlConnection.commit
@@ -223,6 +224,22 @@ async def test_another_kind_of_file_is_refused_untouched(target, novo, tmp_path)
     with pytest.raises(ssepipe.SinkError, match="left untouched"):
         await novo.run("run_sample").into(target)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", FILES)
+async def test_an_empty_file_becomes_a_store(target, novo):
+    Path(target).touch()
+    assert await novo.run("run_sample").into(target) == ssepipe.load(target, "run_sample")
+
+
+@pytest.mark.slow
+async def test_duckdb_does_not_keep_what_it_wrote_in_memory(new_target, sse_server, novo, monkeypatch):
+    monkeypatch.setattr("ssepipe.sinks.stores.duckdb._MOST_CACHED_BYTES", 0)
+    noise = [{"type": "data-noise", "data": os.urandom(50_000).hex()} for _ in range(1000)]
+    sse_server.add_run("run_big", run(noise))
+    with sink_for(target := new_target("duckdb")) as sink:
+        await novo.run("run_big").into(sink)
+        assert sum(row["memory_usage_bytes"] for row in rows(target, "duckdb_memory()")) < 40e6
 
 
 @pytest.mark.parametrize("kind", FILES)

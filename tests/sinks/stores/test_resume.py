@@ -7,6 +7,7 @@ import pytest
 from store_readers import logged, rows, tables
 
 import ssepipe
+from ssepipe.sinks.stores.store import Store
 from ssepipe.testing import Cut, Hangup, Refuse, Stall, answer, cite, paper, sources
 
 QUESTION = "What is the usual dose?"
@@ -207,3 +208,21 @@ async def test_workers_are_streams_of_their_own_and_cost_nothing_twice(store, ss
         await novo.worker("run_sample", ref).into(store)
         assert logged(store, f"run_sample/{ref}") == transcript.chunks
     assert sum(row["cost_cents"] or 0 for row in rows(store, "results")) == whole.usage.cost_cents
+
+
+async def test_a_crash_between_the_last_chunk_and_the_result_is_made_good(kind, new_target, novo, monkeypatch):
+    crashed, undisturbed = new_target(kind), new_target(kind)
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "_add_result", lambda *_: None)
+        await novo.run("run_sample").into(crashed)
+    assert [row["status"] for row in rows(crashed, "results")] == ["incomplete"]
+    for target in (crashed, undisturbed):
+        await novo.run("run_sample").into(target)
+    assert tables(crashed) == tables(undisturbed)
+
+
+async def test_a_store_that_catches_up_with_a_finished_one_gets_its_result(store, new_target, sse_server, novo):
+    await break_off(sse_server, novo.run("run_sample"), behind := new_target("sqlite"), frames=10)
+    await novo.run("run_sample").into(store)
+    await novo.run("run_sample").into(store, behind)
+    assert tables(behind) == tables(store)

@@ -20,7 +20,7 @@ from ssepipe.operators.flow import Flow
 from ssepipe.operators.gate import Gate
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.log import Entry, entries
-from ssepipe.operators.notices import Notice, ReceivedAt, Reconnecting, Requesting, Responded
+from ssepipe.operators.notices import Notice, Reconnecting, Requesting, Responded
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Tap, connect, lift
 from ssepipe.recipe import Recipe
@@ -46,7 +46,7 @@ class Run:
         self._error: Exception | None = None
         self._sink_error: SinkError | None = None
         self._log: list[Entry] | None = None
-        self._history_read = False
+        self._prepared = False
         self._requests_in_doubt = 0  # those that the service may have taken
 
     def add_sink(self, sink: object) -> None:
@@ -94,12 +94,12 @@ class Run:
             self.assembler = Assembler(self._recipe.dialect, info)
             self.assembler.ids_before_asking = self._recipe.info.ids
             self._requests_in_doubt = 1
-        self._history_read = earlier is None
         for delivery in self.deliveries:
             if delivery.is_store and not (earlier and delivery.stored):
                 delivery.hurry()
                 await delivery.drain()
         self._raise_if_stopped()
+        self._prepared = True
         return earlier
 
     async def _open_sinks(self) -> None:
@@ -178,8 +178,6 @@ class Run:
         self.assembler.hear(notice)
         if isinstance(notice, Requesting):
             self._requests_in_doubt += 1
-        elif isinstance(notice, ReceivedAt):
-            self._history_read = notice.time is None
         elif isinstance(notice, Reconnecting):
             self._requests_in_doubt -= _surely_not_taken(notice.cause)
         elif isinstance(notice, Responded):
@@ -219,7 +217,8 @@ class Run:
     async def _close(self, delivery: Delivery, result: Result) -> None:
         try:
             await delivery.drain()
-            await delivery.close(result, record=self._history_read or delivery.stored is None)
+            # A result that knows less than a store must not replace what the store has.
+            await delivery.close(result, record=delivery.stored is None or (self._prepared and delivery.caught_up))
         finally:
             delivery.release()
 

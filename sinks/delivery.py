@@ -62,6 +62,11 @@ class Delivery:
         self._writer: asyncio.Task[None] | None = None
         self._opened = False
 
+    @property
+    def caught_up(self) -> bool:
+        """Whether the stream has got as far as the sink was when it was opened."""
+        return self.stored is None or self._offered >= self.stored.count
+
     async def open(self, give_up: Callable[[], bool]) -> None:
         while not (self._opened or self.failed or give_up()):
             try:

@@ -14,6 +14,7 @@ from ssepipe.operators.citations.values import CardPlaced, Cited, Mark, PassageM
 
 _PASSAGES = ("guideline", "drug")
 _KNOWN_STARTS = [f"<{slash}{name} " for slash in ("", "/") for name in ("cite", "calculator", *_PASSAGES)]
+_DEEPEST = 8
 _SOURCE_ID = re.compile(r"\s*(\d{1,30})\s*(?:-|$)")
 
 
@@ -39,7 +40,7 @@ class _Opened:
     tag: Tag
     start: int
     piece: int
-    next_cite: int | None = None  # where it is taken to end if it is never closed
+    next_piece: int | None = None  # where the next of its kind opens, and where it ends if it is never closed
 
 
 @lru_cache(maxsize=1024)
@@ -72,11 +73,11 @@ class MarkedPart:
         if not (cut and len(held) > 1 and any(s.startswith(held) or held.startswith(s) for s in _KNOWN_STARTS)):
             self._take(self.scanner.give_up(), TextDelta(self.id, ""), out)
         claims = self._opened["cite"]
-        if cut and claims and claims[-1].next_cite is None:
+        if cut and claims and claims[-1].next_piece is None:
             claims.pop()  # the source stands behind the whole claim, not behind half of it
         for opened in self._opened.values():
             while opened:
-                self._close_span(opened[-1].tag.name, out, opened[-1].next_cite)
+                self._close_span(opened.pop(), out, unclosed=True)
 
     def _take(self, tokens: list[str | Tag], chunk: TextDelta, out: list[Chunk]) -> None:
         text = ""
@@ -96,20 +97,22 @@ class MarkedPart:
     def _apply(self, tag: Tag, out: list[Chunk]) -> None:
         if tag.closing:
             if self._opened.get(tag.name):
-                self._close_span(tag.name, out)
+                self._close_span(self._opened[tag.name].pop(), out)
         elif tag.name == "calculator":
             self._mark(tag, self._offset(), None, out)
         elif tag.name in self._opened and not tag.empty:
             opened = self._opened[tag.name]
-            if opened and opened[-1].next_cite is None:
-                opened[-1].next_cite = len(self.pieces)
+            if opened and opened[-1].next_piece is None:
+                opened[-1].next_piece = len(self.pieces)
+            if len(opened) == _DEEPEST:  # each span copies its text, so endless nesting would be quadratic
+                self._close_span(opened.pop(0), out, unclosed=True)
             opened.append(_Opened(tag, self._offset(), len(self.pieces)))
         elif tag.name == "cite":
             self._cite_last_sentence(tag, out)
 
-    def _close_span(self, name: str, out: list[Chunk], last_piece: int | None = None) -> None:
-        opened = self._opened[name].pop()
-        text = "".join(self.pieces[opened.piece : last_piece])
+    def _close_span(self, opened: _Opened, out: list[Chunk], *, unclosed: bool = False) -> None:
+        name = opened.tag.name
+        text = "".join(self.pieces[opened.piece : opened.next_piece if unclosed else None])
         if name != "cite":
             authority = opened.tag.attributes.get("authority")
             out.append(PassageMarked(self.id, self._number, opened.start, opened.start + len(text), name, authority))

@@ -17,11 +17,11 @@ def _record(table: Table) -> Any:
 
 def to_lines(table: Table, columns: Columns) -> bytes:
     """JSON cells go in as they are, so no number or escape changes."""
-    columns = list(columns)
+    fields: list[Any] = list(columns)
     for index, column in enumerate(table.columns):
         if column.type is Type.JSON:  # where a line break can only be white space
-            columns[index] = [text and msgspec.Raw(text.replace("\n", " ")) for text in columns[index]]
-    return _encoder.encode_lines(map(_record(table), *columns))
+            fields[index] = map(msgspec.Raw, [text.replace("\n", " ") if text else "null" for text in columns[index]])
+    return _encoder.encode_lines(map(_record(table), *fields))
 
 
 def chunk_row(line: bytes) -> Row:

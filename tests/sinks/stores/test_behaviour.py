@@ -3,6 +3,7 @@ import os
 import socket
 import stat
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -265,4 +266,25 @@ async def test_a_cancelled_stream_lets_go_of_its_lock(target, sse_server, novo):
     waiting = asyncio.create_task(novo.run("run_sample").into(target))
     writing.cancel()
     assert (await waiting).status == "completed"
+    assert logged(target, "run_sample") == sse_server.transcript("run_sample").chunks
+
+
+@pytest.mark.parametrize("step", ["open", "_add_batch", "_add_result"])
+def test_a_loop_that_shuts_down_leaves_no_stream_locked(step, new_target, sse_server, novo, monkeypatch):
+    target, reached, original = new_target("sqlite"), threading.Event(), getattr(SQLite, step)
+
+    def linger_once(*arguments):
+        if not reached.is_set():
+            reached.set()
+            time.sleep(0.1)
+        return original(*arguments)
+
+    async def abandon():
+        writing = asyncio.create_task(novo.run("run_sample").into(target))
+        await until(reached.is_set)
+        return writing
+
+    monkeypatch.setattr(SQLite, step, linger_once)
+    assert asyncio.run(abandon()).cancelled()
+    asyncio.run(asyncio.wait_for(novo.run("run_sample").into(target), 10))
     assert logged(target, "run_sample") == sse_server.transcript("run_sample").chunks

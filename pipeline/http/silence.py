@@ -17,21 +17,26 @@ class Silence:
         self.since: float | None = self._loop.time()  # the last sign of life; None while nobody listens
         self._expire = expire
         self._excused: float | None = None
-        self._timer = None if limit is None else self._loop.call_later(limit, self._look, limit)
+        self._timer: asyncio.Handle | None = None
+        if limit is not None:
+            self._look_after(limit, limit)
 
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
 
-    def _look(self, limit: float) -> None:
-        assert self._timer
+    def _look_after(self, wait: float, limit: float) -> None:
+        # It is told when it is due, since uvloop's shortest timers do not know.
+        self._timer = self._loop.call_later(wait, self._look, limit, self._loop.time() + wait)
+
+    def _look(self, limit: float, due: float) -> None:
         now = self._loop.time()
         length = 0 if self.since is None else now - self.since
         if length < limit:
-            self._timer = self._loop.call_later(limit - length, self._look, limit)
-        elif now - self._timer.when() > _LATE and self._excused != self.since:
+            self._look_after(limit - length, limit)
+        elif now - due > _LATE and self._excused != self.since:
             # The silence may have been our own deafness. Only once, or a busy loop would never time out.
             self._excused = self.since
-            self._timer = self._loop.call_later(limit, self._look, limit)
+            self._look_after(limit, limit)
         else:
             self._expire(length)

@@ -10,7 +10,7 @@ MARKUP = [
     *["<cite ", "</cite>", "<br>", "<br/>", "/>", ">", "<", '"', "'", "=", " ", ". ", "\n", "-", ",", "1-1", "2-0"],
     *["9" * 5000 + "-1", "\ud83d", "\ude00", "\x00", "é", "²-²", "eGFR <30", "**", "[a](b)", "| a |\n|-|\n"],
 ]
-_ODD = [
+ODD = [
     *[None, True, False, 0, 1, -1, 2**31, 2**64, -(2**70), 10**400, 0.5, 1e308, -1e308, 5e-324],
     *["", " ", "0", "a", "\ud83d", "\ude00", "\x00", "9" * 5000, "__class__", "{", '{"a":', "[1,", "http://["],
     *["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59", "2020-01-01"],
@@ -68,10 +68,10 @@ class Mutator:
         elif choice < 0.25 and isinstance(container, dict):
             container[name] = random.choice(self._values[name])
         elif choice < 0.4:
-            container[key] = random.choice(self._values.get(key) or _ODD)
+            container[key] = random.choice(self._values.get(key) or ODD)
         elif choice < 0.55 and isinstance(value, str):
             cut = random.randint(0, len(value))
             container[key] = value[:cut] + random.choice(MARKUP) + value[cut:]
         else:
-            container[key] = random.choice(_ODD)
+            container[key] = random.choice(ODD)
         return chunk

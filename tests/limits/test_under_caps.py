@@ -11,6 +11,8 @@ import pytest
 from network.raw import RawServer, head, whole
 from scripted import frame, text_block, wire
 
+from ssepipe.testing import paper, sources
+
 MEGABYTE = 2**20
 BEGINNING = wire(*text_block("Kept. ", closed=False))
 
@@ -101,3 +103,11 @@ def test_dedupe_window_is_bounded_however_long_the_ids():
             exchange.send(b"id: %s%d\ndata:\n\n" % (b"x" * 10_000, number))
 
     assert read_capped("sse", reply, 30) == ({"frames": 20_000}, 1)
+
+
+@pytest.mark.parametrize("name", ["cite", "drug"])
+def test_nested_tags_do_not_multiply_the_text(name):
+    opening, closing = delta(f'<{name} index="1-1">' + "word " * 4), delta(f"</{name}>")
+    body = BEGINNING + frame(sources(paper(1, "A trial"))) + opening * 5000 + closing * 5000 + frame({"type": "abort"})
+    end, _ = read_capped("vera", whole(body), 30)
+    assert (end["error"], end["text"]) == ("Cancelled", "Kept. " + "word " * 20_000)

@@ -5,6 +5,7 @@ import socket
 import time
 
 import pytest
+import uvloop
 from network.raw import bytes_of, head, whole
 
 import ssepipe
@@ -73,3 +74,12 @@ async def test_a_loop_that_is_always_busy_still_times_out(serve):
         time.sleep(0.07)
         await asyncio.sleep(0)
     assert "idle_timeout" in str(reading.result()[1])
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_silence_is_noticed_on_uvloop(serve, trust, tls):
+    """Its timers count whole milliseconds, so they come early."""
+    server = serve(lambda exchange: exchange.send(head() + b"data: 1\n\n") or exchange.wait_for_close(), tls)
+    reading = bytes_of(ssepipe.from_http(server.url, ssl=trust, idle_timeout=IDLE + 0.0004))
+    received, error = uvloop.run(asyncio.wait_for(reading, 10))
+    assert (received, type(error)) == (b"data: 1\n\n", Dropped)

@@ -34,6 +34,8 @@ def judge(trial, weather, tables):
         assert trial.consumer == "failing sink" or not isinstance(error, ssepipe.SinkError), f"{error}"
         _judge_result(result, meant)
     first, last = trial.results[0], trial.results[-1]
+    if is_another_answer(trial):
+        assert any(request.fault(faults.AnotherAnswer) for request in requests), "wrong message id"
     assert first.status not in WHOLE or (last.status, last.text) == (first.status, first.text), "an answer was lost"
     if not _may_fall_short(trial, weather, requests):
         assert [last.status] == [answer.status for answer in meant], f"it need not have stopped: {last.error}"
@@ -41,6 +43,12 @@ def judge(trial, weather, tables):
         _judge_loop(trial, first)
     if trial.store:
         _judge_rows({name: rows[last.stream_id] for name, rows in tables[trial.store].items()}, trial, meant)
+
+
+def is_another_answer(trial):
+    """A replay cannot be told from another answer if the stream was cut before its `start` chunk."""
+    named = trial.results and trial.results[-1].message_id
+    return bool(named and not trial.service.startswith("novo") and named not in [a.id for a in transcripts(trial)])
 
 
 def _may_fall_short(trial, weather, requests):
@@ -62,7 +70,8 @@ def _judge_result(result, meant):
         assert citations == meant[-1].citations, "wrong citations"
         return
     texts = ["", *(text for answer in meant for text in _texts_on_the_way(answer))]
-    assert any(text.startswith(result.text) for text in texts), f"wrong partial text: {result.text[-60:]!r}"
+    kept = result.text.removesuffix("<")  # cut there, it may be a word of the answer as well as the start of a tag
+    assert any(text.startswith(kept) for text in texts), f"wrong partial text: {result.text[-60:]!r}"
     if not any(answer.drafts for answer in meant):
         known = [pair for answer in meant for pair in answer.citations]
         for claim, ids in citations:
@@ -101,7 +110,10 @@ def _judge_rows(rows, trial, meant):
     if result.status in WHOLE and trial.service != "vera-json":
         payloads = [row["payload"] for row in rows["chunks"]]
         logged = [json.loads(payload) if isinstance(payload, str) else payload for payload in payloads]
-        assert _after_last(logged, lambda chunk: chunk["type"] == Restarted.type) == meant[-1].chunks, "chunk rows"
+        if is_another_answer(trial):  # then the log must hold nothing of the first
+            assert logged[1:] == meant[-1].chunks[1:], "two answers in one log"
+        else:
+            assert _after_last(logged, lambda chunk: chunk["type"] == Restarted.type) == meant[-1].chunks, "chunk rows"
 
 
 def _after_last(items, matches):

@@ -11,7 +11,7 @@ import warnings
 from collections import Counter
 from random import Random
 
-from soak.judge import judge, read_tables
+from soak.judge import is_another_answer, judge, read_tables
 from soak.trial import Trial
 
 from ssepipe.testing import RandomFaults, Server
@@ -36,6 +36,7 @@ def run_round(seed, streams, new_database):
         except AssertionError as error:
             wrong.append(f"{trial}: {error}")
         counts.update(["streams", *(f"ended {result.status}" for result in trial.results[-1:])])
+        counts["took a replay under another message id"] += is_another_answer(trial)
         counts["read again from a store"] += bool(trial.store)
         counts["cancelled or closed early"] += bool(trial.interruption and trial.errors[:1] != [None])
         counts["sinks failed"] += any(type(error).__name__ == "SinkError" for error in trial.errors)

@@ -17,9 +17,19 @@ from ssepipe.operators.log import Entry
 from ssepipe.operators.message.parts import GrowingText
 from ssepipe.operators.message.reducer import Reducer
 from ssepipe.operators.message.values import ToolCall
-from ssepipe.operators.notices import Done, Notice, ReceivedAt, Reconnecting, Responded, Speaking
+from ssepipe.operators.notices import (
+    AttachedAfter,
+    Done,
+    Ended,
+    Notice,
+    ReceivedAt,
+    Reconnecting,
+    Requesting,
+    Responded,
+    Speaking,
+)
 from ssepipe.operators.result import Result
-from ssepipe.operators.status import Status
+from ssepipe.operators.status import Outcome, Status
 from ssepipe.operators.timeline import Timeline
 
 _ERRORS = {Status.FAILED: Failed, Status.CANCELLED: Cancelled, Status.INCOMPLETE: Incomplete}
@@ -41,6 +51,8 @@ class Assembler:
         self._ended_at: float | None = None
         self._refusal_headers: Mapping[str, str] = {}
         self._headers: Mapping[str, str] = {}
+        self._told: Ended | None = None
+        self._secrets: tuple[str, ...] = ()
         self._start_over()
 
     def _start_over(self) -> None:
@@ -119,6 +131,20 @@ class Assembler:
                 self._stored_time = notice.time
             case Done():
                 self._ending.see_done()
+            case AttachedAfter():
+                self.info = attrs.evolve(self.info, after=notice.cursor)
+            case Ended():
+                self._told = notice
+            case Requesting():
+                self._secrets = notice.secrets
+
+    @property
+    def over(self) -> bool:
+        return self._ending.over
+
+    @property
+    def _outcome(self) -> Outcome | None:
+        return self._told.outcome if self._told else self._ending.outcome
 
     def snapshot(self) -> Result:
         """The answer so far. Its status is `incomplete` until the end has arrived."""
@@ -129,11 +155,14 @@ class Assembler:
         self, error: Exception | None, secrets: Iterable[str] = (), log: list[Entry] | None = None
     ) -> tuple[Result, StreamError | None]:
         """The final `Result`, and the error to raise if it is not whole. `error` is what stopped the stream."""
+        outcome = self._outcome
+        if isinstance(error, Incomplete) and outcome and outcome.status in (Status.FAILED, Status.CANCELLED):
+            error = None  # the service's own word says more than the cut that followed it
         failure = _as_stream_error(error) if error else self._verdict()
         if failure is None:
             status = self._whole_status()
             return self._result(status, attrs.evolve(self.info, status=status), log), None
-        for secret in filter(None, [self.info.question, *secrets]):
+        for secret in filter(None, [self.info.question, *secrets, *self._secrets]):
             if len(secret) >= 8:  # shorter ones would blank out ordinary words
                 failure.cause = failure.cause.replace(secret, "[hidden]")
                 failure.code = failure.code and failure.code.replace(secret, "[hidden]")
@@ -145,7 +174,7 @@ class Assembler:
         return attach(failure, self._result(failure.status, info, log)), failure
 
     def _verdict(self) -> StreamError | None:
-        outcome = self._ending.outcome
+        outcome = self._outcome
         if outcome is None:
             return Incomplete("the stream ended before the answer did")
         if not outcome.status.whole:
@@ -155,8 +184,8 @@ class Assembler:
         return None
 
     def _whole_status(self) -> Status:
-        assert self._ending.outcome
-        return self._ending.outcome.status
+        assert self._outcome
+        return self._outcome.status
 
     def _result(self, status: Status, info: StreamInfo, log: list[Entry] | None = None) -> Result:
         message = self._reducer.message()

@@ -15,7 +15,9 @@ class _Assembly(Stage[Chunk, Result]):
 
     def feed(self, chunks: list[Chunk], out: list[Result]) -> None:
         self._assembler.tick()
+        was_over = self._assembler.over  # by `[DONE]`, which overtakes chunks that a stock operator holds
         self._assembler.feed(chunks)
+        self.finished = self._assembler.over and not was_over
 
     def hear(self, notice: Notice, out: list[Result]) -> None:
         self._assembler.hear(notice)

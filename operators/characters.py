@@ -6,13 +6,16 @@ from ssepipe.operators.chunks import (
     Chunk,
     ReasoningDelta,
     ReasoningEnd,
+    ReasoningStart,
+    ResetStep,
     Restarted,
     TextDelta,
     TextEnd,
+    TextStart,
     Withdrawal,
 )
 from ssepipe.operators.json_text import whole_characters
-from ssepipe.operators.notices import HalfCharacter, Notice
+from ssepipe.operators.notices import HalfCharacter, Notice, Speaking
 from ssepipe.operators.stage import Operator, Stage, lift
 
 _Key = tuple[type[TextDelta | ReasoningDelta], str]
@@ -20,25 +23,33 @@ _Key = tuple[type[TextDelta | ReasoningDelta], str]
 
 class _Mender(Stage[Chunk, Chunk]):
     def __init__(self) -> None:
-        self._needed = False  # most streams never split a character, and should not pay for the search
+        self._needed = True
         self._first_halves: dict[_Key, str] = {}
+        self._warned = False
 
     def hear(self, notice: Notice, out: list[Chunk]) -> None:
-        self._needed |= isinstance(notice, HalfCharacter)
+        # A decoder upstream warns of the first half character, so that most streams need not pay for the search.
+        self._warned |= isinstance(notice, HalfCharacter)
+        if isinstance(notice, Speaking | HalfCharacter):
+            self._needed = self._warned
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
         if not self._needed:
             out += chunks
             return
         for chunk in chunks:
-            if isinstance(chunk, TextDelta | ReasoningDelta):
+            if isinstance(chunk, TextDelta | ReasoningDelta) and isinstance(chunk.delta, str):
                 chunk = self._mend(chunk)
-            elif isinstance(chunk, TextEnd | ReasoningEnd):
-                self._give_up((TextDelta if isinstance(chunk, TextEnd) else ReasoningDelta, chunk.id), out)
+            elif isinstance(chunk, TextStart | TextEnd | ReasoningStart | ReasoningEnd):
+                self._give_up((TextDelta if isinstance(chunk, TextStart | TextEnd) else ReasoningDelta, chunk.id), out)
             elif isinstance(chunk, Restarted):
                 self._first_halves.clear()
-            elif isinstance(chunk, Withdrawal):
+            elif isinstance(chunk, ResetStep):
                 self.end(None, out)
+            elif isinstance(chunk, Withdrawal):
+                for kind, part_id in chunk.superseded():
+                    if kind in ("text", "reasoning"):
+                        self._first_halves.pop((TextDelta if kind == "text" else ReasoningDelta, part_id), None)
             out.append(chunk)
 
     def end(self, error: Exception | None, out: list[Chunk]) -> Exception | None:

@@ -11,8 +11,10 @@ from ssepipe.operators.errors import LimitExceeded, ProtocolError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.framing import Frame
 from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.notices import Done, HalfCharacter, Speaking
+from ssepipe.operators.notices import Done, HalfCharacter, Notice, Responded, Speaking
 from ssepipe.operators.stage import Operator, Stage, lift
+
+_KEEPALIVES = ("ping", "keepalive")  # events that some servers send in place of a comment
 
 
 class _Decoder(Stage[Frame, Chunk]):
@@ -26,6 +28,11 @@ class _Decoder(Stage[Frame, Chunk]):
         if self._dialect:
             flow.notify(Speaking(self._dialect))
         return flow
+
+    def hear(self, notice: Notice, out: list[Chunk]) -> None:
+        if self._dialect is None and isinstance(notice, Responded) and (sender := dialects.sending(notice.headers)):
+            self._dialect = sender
+            self.announce(Speaking(sender, guessed=True), out)
 
     def feed(self, frames: list[Frame], out: list[Chunk]) -> None:
         parse, builders = json_text.parse_strictly, self._builders
@@ -43,6 +50,8 @@ class _Decoder(Stage[Frame, Chunk]):
             try:
                 chunk = builders[fields["type"]](fields)
             except MISFIT:
+                if frame.event in _KEEPALIVES and not (isinstance(fields, dict) and "type" in fields):
+                    continue
                 chunk = self._build_with_care(frame, fields, out)
             chunk.payload = payload
             chunk.cursor = frame.cursor
@@ -54,7 +63,7 @@ class _Decoder(Stage[Frame, Chunk]):
         content = frame.payload.strip()
         if content == b"[DONE]":
             self.announce(Done(), out)
-        return content in (b"", b"[DONE]")
+        return content in (b"", b"[DONE]") or frame.event in _KEEPALIVES
 
     def _parse_with_care(self, frame: Frame, out: list[Chunk]) -> Any:
         try:
@@ -97,7 +106,7 @@ def _name(frame: Frame) -> str:
 def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> Operator[Frame, Chunk]:
     """Parse each frame's JSON into its chunk class, and tell the operators downstream the dialect.
 
-    Without a dialect it reads the stock protocol, until a chunk type names another.
+    Without a dialect it reads the stock protocol, unless a response header or a chunk type names another.
     """
     chosen = dialects.named(dialect)
     return lift(lambda: _Decoder(chosen, limits))

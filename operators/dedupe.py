@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import attrs
+
 from ssepipe.operators import dialects
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.notices import Notice
+from ssepipe.operators.notices import AttachedAfter, Ended, Notice, Responded
 from ssepipe.operators.position import Position
 from ssepipe.operators.stage import Operator, Stage, lift
 
@@ -19,15 +21,23 @@ class _Dedupe(Stage[T, T]):
         self._position = position
 
     def start(self, flow: Flow) -> Flow:
+        if self._position.cursor is not None:
+            flow.notify(AttachedAfter(self._position.cursor))
         return flow.but(position=self._position)
 
     def feed(self, items: list[T], out: list[T]) -> None:
         self._position.admit(items, out)
         self.finished = self._position.ending.over
 
-    def hear(self, notice: Notice, out: list[T]) -> None:
+    def relay(self, notice: Notice, out: list[T]) -> None:
         self._position.hear(notice, out)
         self.finished = self._position.ending.over
+        self.announce(attrs.evolve(notice, deduped=True) if isinstance(notice, Responded) else notice, out)
+
+    def end(self, error: Exception | None, out: list[T]) -> Exception | None:
+        if self._position.count and self._position.dialect is not dialects.PLAIN:
+            self.announce(Ended(self._position.ending.outcome), out)
+        return error
 
 
 def dedupe_from(make_position: Callable[[], Position]) -> Operator[T, T]:

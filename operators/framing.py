@@ -59,7 +59,7 @@ class _Framer(Stage[bytes, Frame]):
 
     def feed(self, reads: list[bytes], out: list[Frame]) -> None:
         for data in reads:
-            whole = self._blocks.feed(data)
+            whole = self._blocks.feed(data if type(data) is bytes else bytes(memoryview(data)))
             if len(whole) <= self._limit:
                 self._parse(whole, out)
             else:
@@ -96,7 +96,7 @@ class _Framer(Stage[bytes, Frame]):
                 elif name == b"id":
                     if value.isdigit() and len(value) <= _MOST_DIGITS:
                         own_id, cursor = value, int(value)
-                    elif 0 not in value:
+                    elif 0 not in value:  # an id with a NUL is ignored
                         own_id, cursor = value, None
                 elif name == b"event":
                     event = value.decode("utf-8", "replace") or "message"

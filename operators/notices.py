@@ -7,6 +7,7 @@ import attrs
 
 from ssepipe.operators.errors import StreamError
 from ssepipe.operators.gate import Gate
+from ssepipe.operators.status import Outcome
 
 if TYPE_CHECKING:
     from ssepipe.operators.dialects.base import Dialect
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Requesting:
-    """A request is about to be sent."""
+    """A request is about to be sent. `secrets` are what of it an error must not repeat."""
+
+    secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
 
 @attrs.frozen
@@ -25,6 +28,8 @@ class Responded:
     accepted: bool = True
     # The question was asked again, so this connection carries a new answer.
     afresh: bool = False
+    # An operator upstream already drops what this connection repeats.
+    deduped: bool = False
 
 
 @attrs.frozen
@@ -64,6 +69,20 @@ class Done:
 
 
 @attrs.frozen
+class AttachedAfter:
+    """The chunks up to `cursor` will not come."""
+
+    cursor: int
+
+
+@attrs.frozen
+class Ended:
+    """How the answer ended, for operators that were not shown the chunks that say so."""
+
+    outcome: Outcome | None
+
+
+@attrs.frozen
 class HalfCharacter:
     """A frame holds half of a UTF-16 surrogate pair."""
 
@@ -75,4 +94,16 @@ class ReceivedAt:
     time: float | None
 
 
-Notice = Requesting | Responded | Reconnecting | FramingEnded | Speaking | GatedBy | Done | HalfCharacter | ReceivedAt
+Notice = (
+    Requesting
+    | Responded
+    | Reconnecting
+    | FramingEnded
+    | Speaking
+    | GatedBy
+    | Done
+    | AttachedAfter
+    | Ended
+    | HalfCharacter
+    | ReceivedAt
+)

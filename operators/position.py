@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ssepipe.operators import dialects
-from ssepipe.operators.chunks import Chunk, DataChunk, Restarted, Start, TextDelta
+from ssepipe.operators.chunks import Chunk, DataChunk, Restarted, Start, StartStep, TextDelta
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import Incomplete
+from ssepipe.operators.errors import Incomplete, UsageError
 from ssepipe.operators.framing import Frame
 from ssepipe.operators.info import Ids
 from ssepipe.operators.joining import JoinedPayload
@@ -39,7 +39,7 @@ class Position:
         self._seen_ids: OrderedDict[bytes, None] = OrderedDict()
         self._sse_id = ""
         self._headers: Any = {}
-        self._message_id: str | None = None
+        self.keeps_repeated_frames = False
         self._furthest = 0
         self._start_over()
         self.cursor = after
@@ -51,7 +51,8 @@ class Position:
         self._writing: str | None = None
         self._digests = array("q")  # of the chunks delivered, to recognise their replay
         self._replayed: list[Chunk] | None = None  # held back while a replay matches
-        self._differs = False
+        self._differs = self._replay_started = False
+        self._start: Start | None = None
 
     @property
     def last_event_id(self) -> str:
@@ -70,15 +71,13 @@ class Position:
                 self.ending = self.dialect.ending()
                 self.ids = self.ids.filled_from(self._headers, self.dialect.id_headers)
             case Responded(accepted=True):
-                if notice.afresh:
-                    if self.count:
-                        out.append(Restarted("the question was asked again"))
-                    self.ids, self._message_id, self._furthest = self.ids_before_asking, None, 0
-                    self._start_over()
+                if notice.afresh and not notice.deduped:
+                    self._deliver([Restarted("the question was asked again")] if self.count else [], out)
+                    self.ids, self._furthest = self.ids_before_asking, 0
                 self.accepted, self._headers = True, notice.headers
                 self.ids = self.ids.filled_from(notice.headers, self.dialect.id_headers)
-                if self.dialect.resumes == "start" and self.count:
-                    self._replayed, self._differs = [], False
+                if self.dialect.resumes == "start" and self.count and not notice.deduped:
+                    self._replayed, self._differs, self._replay_started = [], False, False
             case FramingEnded():
                 self._sse_id = notice.last_event_id
             case Done() if self._replayed is None:
@@ -86,20 +85,22 @@ class Position:
 
     def admit(self, items: list[Any], out: list[Any]) -> None:
         """Append the new items to `out`, up to the end of the answer."""
-        if isinstance(items[0], Frame):
-            self._admit_frames(items, out)
-        elif self._replayed is not None:
-            self._catch_up(items, self._replayed, out)
+        if isinstance(items[0], Chunk):
+            self._deliver(items, out) if self._replayed is None else self._catch_up(items, self._replayed, out)
+        elif not isinstance(items[0], Frame):
+            raise UsageError(f"reconnecting and deduping need frames or chunks, not {type(items[0]).__name__}")
+        elif self.dialect.resumes in ("start", "count"):
+            raise UsageError(f"the {self.dialect.name} dialect resumes by its chunks: put decode() first")
         else:
-            self._deliver(items, out)
+            self._admit_frames(items, out)
 
     def _admit_frames(self, frames: list[Frame], out: list[Frame]) -> None:
         for frame in frames:
             if not frame.raw_id:
-                self.unnamed += 1
+                self.unnamed += frame.payload != b"[DONE]"
             elif self._is_new(frame.raw_id, frame.cursor):
                 self.progress += 1
-            else:
+            elif not self.keeps_repeated_frames:
                 continue
             out.append(frame)
 
@@ -121,12 +122,15 @@ class Position:
         for index, chunk in enumerate(chunks):
             if isinstance(chunk, Start):
                 self._check_same_answer(chunk)
+                self._replay_started = True
             self._differs = self._differs or hash(chunk.to_json()) != self._digests[len(replayed)]
             replayed.append(chunk)
-            if self._differs:
-                # Data may come ahead of `start`, which has yet to show that this is still our answer.
-                if self._message_id and isinstance(chunk, DataChunk) and isinstance(replayed[0], DataChunk):
+            if self._differs and self._start and not self._replay_started:
+                # Only `start` shows that this is our answer, and the whole of it. Data may come ahead of it.
+                if isinstance(chunk, DataChunk | StartStep):
                     continue
+                raise Incomplete("the service resumed the answer, but not from its start")
+            if self._differs:
                 self._deliver([Restarted("the replay differed"), *replayed, *chunks[index + 1 :]], out)
                 return
             if len(replayed) == self.count:
@@ -152,11 +156,14 @@ class Position:
                 writing = None
                 if isinstance(chunk, Start):
                     self._check_same_answer(chunk)
+                    if self._start and self.dialect.starts_once:  # a replay, with no sign of its connection
+                        out.append(Restarted("the answer started again"))
+                        self._start_over()
+                        first = len(out)
+                    self._start = self._start if self._start and self._start.message_id else chunk
                 elif isinstance(chunk, Restarted):
                     self._start_over()
                     furthest, first = -1, len(out) + 1
-                    if chunk.payload:  # from a store: the answer that follows may be a new one
-                        self._message_id = None
             out.append(chunk)
             self.ending.see(chunk)
             if self.ending.over:
@@ -184,6 +191,6 @@ class Position:
         self.count = len(self._digests)
 
     def _check_same_answer(self, start: Start) -> None:
-        if self._message_id and start.message_id and start.message_id != self._message_id:
+        ours = self._start and self._start.message_id
+        if ours and start.message_id and start.message_id != ours:
             raise Incomplete("the service went on with another answer (its messageId differs)")
-        self._message_id = self._message_id or start.message_id

@@ -3,21 +3,22 @@
 from datetime import datetime
 from typing import Generic, TypeVar
 
-import attrs
-from reactivex import Observable
-from reactivex.disposable import SerialDisposable, SingleAssignmentDisposable
+from reactivex import Observable, abc
+from reactivex.disposable import Disposable, SerialDisposable, SingleAssignmentDisposable
 
 from ssepipe.operators import dialects
+from ssepipe.operators.dedupe import dedupe_from
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.notices import FramingEnded, Notice, Reconnecting, Requesting, Responded, Speaking
+from ssepipe.operators.notices import Done, Ended, FramingEnded, Notice, Reconnecting, Requesting, Responded, Speaking
 from ssepipe.operators.position import Position
 from ssepipe.operators.recovery import Plan
 from ssepipe.operators.retry import RETRY, Retry
 from ssepipe.operators.stage import Batched, Operator, Receiver, connect
 
 T = TypeVar("T")
+_CLOSING_WAIT = 1.0  # seconds for a response to end by itself, once it has said that it is ending
 
 
 class _Reconnector(Generic[T]):
@@ -26,17 +27,21 @@ class _Reconnector(Generic[T]):
     ) -> None:
         self._source, self._receiver, self._flow = source, receiver, flow
         self._position, self._plan = position, plan
-        # With no dedupe downstream to move the position, it is moved here.
-        self._tracks = position is not flow.position
         self._connected_at: datetime | None = None
         self._responded = False
-        self.subscription = SerialDisposable()
+        self._hang_up: abc.DisposableBase | None = None
+        self._subscription = SerialDisposable()
 
-    def start(self) -> None:
+    def start(self) -> abc.DisposableBase:
         if self._plan.has_nothing_to_fetch():
             self._receiver.on_completed()
         else:
             self._connect()
+        return Disposable(self._dispose)
+
+    def _dispose(self) -> None:
+        self._stay()
+        self._subscription.dispose()
 
     def _connect(self, *_: object) -> None:
         self._connected_at, self._responded = self._flow.now, False
@@ -44,47 +49,64 @@ class _Reconnector(Generic[T]):
             notify=self._hear, steer=self._plan.request, last_event_id=self._position.last_event_id
         )
         # Registered first, since a source can end before `connect` returns.
-        self.subscription.disposable = current = SingleAssignmentDisposable()
+        self._subscription.disposable = current = SingleAssignmentDisposable()
         current.disposable = connect(self._source, self, upstream)
 
     def _hear(self, notice: Notice) -> None:
         if isinstance(notice, Responded) and notice.accepted:
-            if self._plan.afresh:
-                notice = attrs.evolve(notice, afresh=True)
-            self._connected_at, self._responded = self._flow.now, True
-        elif isinstance(notice, Requesting):  # waiting for a response is not being connected
+            self._connected_at = self._flow.now
+            self._accept(notice)
+            return
+        if isinstance(notice, Requesting):  # waiting for a response is not being connected
             self._connected_at = None
         elif isinstance(notice, FramingEnded) and notice.retry is not None:
             self._plan.retry_hint = notice.retry
-        self._pass_on(notice)
-
-    def _pass_on(self, notice: Notice) -> None:
-        if isinstance(notice, Responded) and notice.accepted:
-            self._plan.accept()
-        if self._tracks:
-            self._position.hear(notice, [])
+        elif isinstance(notice, Ended):  # of one connection only
+            return
         self._flow.notify(notice)
-        self._stop_if_over()
+        if isinstance(notice, Done):
+            self._hang_up_soon()
+
+    def _accept(self, notice: Responded) -> None:
+        # A dedupe upstream starts from nothing with each subscription, so its work must be done again.
+        deduped = notice.deduped and self._responded
+        self._position.keeps_repeated_frames &= not notice.deduped
+        self._responded, afresh = True, self._plan.afresh
+        self._plan.accept()
+        self._flow.notify(Responded(notice.headers, afresh=afresh or notice.afresh, deduped=deduped))
 
     def on_next(self, items: list[T]) -> None:
         if not self._responded:  # a source of the user's own, which tells nothing of its connections
-            self._responded = True
-            self._pass_on(Responded({}))
+            self._accept(Responded({}))
+        if self._hang_up:
+            self._stay()
         self._receiver.on_next(items)
-        if self._tracks:
-            self._position.admit(items, [])
-            self._stop_if_over()
+        if self._position.ending.closing:
+            self._hang_up_soon()
 
-    def _stop_if_over(self) -> None:
-        if self._tracks and self._position.ending.over and not self.subscription.is_disposed:
-            self.subscription.dispose()
-            self._receiver.on_completed()
+    def _hang_up_soon(self) -> None:
+        self._stay()
+        if not self._subscription.is_disposed:
+            self._hang_up = self._flow.schedule_relative(_CLOSING_WAIT, self._hang_up_now)
+
+    def _hang_up_now(self, *_: object) -> None:
+        if self._flow.gate.is_open:
+            self._subscription.disposable = Disposable()
+            self.on_completed()
+        else:  # the rest may be waiting unread
+            self._hang_up_soon()
+
+    def _stay(self) -> None:
+        if self._hang_up:
+            self._hang_up.dispose()
+            self._hang_up = None
 
     def on_completed(self) -> None:
         self.on_error(None)
 
     def on_error(self, error: Exception | None) -> None:
-        if self.subscription.is_disposed:
+        self._stay()
+        if self._subscription.is_disposed:
             return
         lived = (self._flow.now - self._connected_at).total_seconds() if self._connected_at else 0
         try:
@@ -98,7 +120,7 @@ class _Reconnector(Generic[T]):
         cause, delay = again
         self._flow.notify(Reconnecting(cause, delay))
         # Always through the scheduler, which keeps the stack flat.
-        self.subscription.disposable = waiting = SingleAssignmentDisposable()
+        self._subscription.disposable = waiting = SingleAssignmentDisposable()
         flow = self._flow
         waiting.disposable = flow.schedule_relative(delay, self._connect) if delay else flow.schedule(self._connect)
 
@@ -119,15 +141,17 @@ def reconnect_on_eof(
     chosen = dialects.named(dialect)
 
     def operator(source: Observable[T]) -> Observable[T]:
-        def attach(receiver: Receiver[T], flow: Flow) -> SerialDisposable:
-            position = flow.position or Position(limits=limits)
+        def attach(receiver: Receiver[T], flow: Flow) -> abc.DisposableBase:
+            position = flow.position
+            if position is None:  # nothing downstream moves a position, and resuming needs one
+                own = Position(limits=limits)
+                own.keeps_repeated_frames = True  # as a browser does
+                dedupe: Operator[T, T] = dedupe_from(lambda: own)
+                return connect(dedupe(Batched(attach)), receiver, flow)
             if chosen:
                 flow.notify(Speaking(chosen))
-                position.hear(Speaking(chosen), [])
             plan = Plan(position, retry, limits, sent_before=sent_before)
-            reconnector = _Reconnector(source, receiver, flow, position, plan)
-            reconnector.start()
-            return reconnector.subscription
+            return _Reconnector(source, receiver, flow, position, plan).start()
 
         return Batched(attach)
 

@@ -53,6 +53,8 @@ class Plan:
     def after(self, error: Exception | None, lived: float) -> tuple[StreamError, float] | None:
         """Return why and when to connect again, or None if the stream is complete. Raise to give up."""
         position = self._position
+        if self._opening is None and isinstance(error, ConnectionError | TimeoutError):
+            error = Dropped(f"the source raised {type(error).__name__}")
         if error is not None and not isinstance(error, Dropped | Refused | Unreachable):
             raise error
         if error is None:
@@ -133,6 +135,7 @@ class Plan:
         if self._asked_again:
             return False
         self._asked_again, self.afresh, self.resuming = True, True, False
+        self._failures = 0
         return True
 
     @property

@@ -11,6 +11,7 @@ from yarl import URL
 from ssepipe.operators.errors import UsageError
 
 EVENT_STREAM = "text/event-stream"
+_MEDIA_TYPE = re.compile(r"(?:text|application)/.*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -49,6 +50,12 @@ class Request:
     def repeatable(self) -> bool:
         """Whether sending it again asks nothing anew."""
         return self.method == "GET"
+
+    def secrets(self) -> tuple[str, ...]:
+        """Whatever may be a key or a question."""
+        keys = [value.rpartition(" ")[2] for value in self.headers.values() if not _MEDIA_TYPE.fullmatch(value)]
+        texts = self.json.values() if isinstance(self.json, dict) else ()
+        return (*keys, *self.url.query.values(), *(text for text in texts if isinstance(text, str) and " " in text))
 
     def get(self, url: str | URL) -> "Request":
         """A GET for an event stream at `url`, with the same headers."""

@@ -84,7 +84,7 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         raise NotImplementedError
 
     def hear(self, notice: Notice, out: list[B]) -> None:
-        """Called before a notice is passed on."""
+        """Called for each notice. Unless `relay` is overridden, it is then passed on."""
 
     def end(self, error: Exception | None, out: list[B]) -> Exception | None:
         """Called last, unless the subscriber has left. Returns the error to pass on, or None to complete."""
@@ -115,9 +115,9 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         self._step(self.feed, items)
 
     def _on_notice(self, notice: Notice) -> None:
-        self._step(self._pass_on, notice)
+        self._step(self.relay, notice)
 
-    def _pass_on(self, notice: Notice, out: list[B]) -> None:
+    def relay(self, notice: Notice, out: list[B]) -> None:
         self.hear(notice, out)
         self.announce(notice, out)
 

@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 
 from ssepipe.operators import chunks as c
+from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.message.partial_json import ABSENT, parse_partial
 from ssepipe.operators.message.parts import GrowingText
 from ssepipe.operators.stage import Operator, Stage, lift
@@ -59,7 +60,7 @@ class _Parser(Stage[c.Chunk, c.Chunk]):
     def _see(self, chunk: c.Chunk, out: list[c.Chunk]) -> None:
         match chunk:
             case c.ToolInputDelta() if chunk.tool_call_id in self._open:
-                self._open[chunk.tool_call_id].add(chunk.input_text_delta, out)
+                self._open[chunk.tool_call_id].add(typed(chunk.input_text_delta, str) or "", out)
             case c.ToolInputStart():
                 self._open[chunk.tool_call_id] = _Input(chunk)
             case c.ToolInputAvailable() | c.ToolInputError():

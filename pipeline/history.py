@@ -58,7 +58,7 @@ def recorded_error(status: str | None, error: str | None, error_code: str | None
 async def furthest_store(deliveries: list[Delivery], info: StreamInfo) -> Delivery | None:
     """The store to resume from. The others must hold a beginning of the same log."""
     for delivery in deliveries:
-        if delivery.stored and not _same_request(delivery.stored.info, info):
+        if delivery.stored and delivery.stored.is_history and not _same_request(delivery.stored.info, info):
             cause = f"the sink {name_of(delivery.sink)} holds another request under this key: choose a new key"
             raise UsageError(cause)
     stores = [(d.stored, d) for d in deliveries if d.stored and d.is_store]
@@ -66,16 +66,18 @@ async def furthest_store(deliveries: list[Delivery], info: StreamInfo) -> Delive
         return None
     _, leader = max(stores, key=lambda pair: _reach(pair[0]))
     for stored, other in stores:
-        if other is not leader and stored.count:
-            last = stored.count - 1
-            ours, theirs = await leader.read(last, 1), await other.read(last, 1)
+        for seq in range(0, 0 if other is leader else stored.count, _PAGE):
+            limit = min(_PAGE, stored.count - seq)
+            ours, theirs = await leader.read(seq, limit), await other.read(seq, limit)
             if [e.payload.split() for e in ours] != [e.payload.split() for e in theirs]:
                 names = f"{name_of(leader.sink)} and {name_of(other.sink)}"
-                raise SinkError(f"the sinks {names} hold different logs of this stream")
+                raise UsageError(f"the sinks {names} hold different logs of this stream")
     return leader
 
 
 def _same_request(stored: StreamInfo, wanted: StreamInfo) -> bool:
+    if wanted.taken and stored.ids.thread_id not in (None, wanted.ids.thread_id):  # a kept answer, stored late
+        return False
     return stored.dialect == wanted.dialect and stored.fingerprint in (None, wanted.fingerprint)
 
 

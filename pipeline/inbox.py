@@ -47,11 +47,11 @@ class _Inbox(Generic[T]):
             self.waiter.set_result(None)
 
 
-async def pull(source: Observable[T], consumer: object = None, *, whole_lists: bool = False) -> AsyncGenerator[T, None]:
+async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = False) -> AsyncGenerator[T, None]:
     inbox: _Inbox[T] = _Inbox()
     loop = asyncio.get_running_loop()
     flow = Flow(AsyncIOScheduler(loop), inbox.gate)
-    inbox.gate.consumer = consumer or asyncio.current_task()
+    inbox.gate.consumer = consumer
     subscription = connect(source, inbox, flow)
     try:
         while True:
@@ -77,4 +77,4 @@ async def pull(source: Observable[T], consumer: object = None, *, whole_lists: b
 
 def iterate(source: Observable[T]) -> AsyncGenerator[T, None]:
     """Iterate any observable. While the loop's body is busy, ssepipe's sources upstream stop reading."""
-    return pull(source)
+    return pull(source, asyncio.current_task() if running_loop() else None)

@@ -20,9 +20,10 @@ from ssepipe.operators.flow import Flow
 from ssepipe.operators.gate import Gate
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.log import Entry, entries
-from ssepipe.operators.notices import Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.notices import Ended, Notice, Reconnecting, Requesting, Responded
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Tap, connect, lift
+from ssepipe.operators.status import Outcome, Status
 from ssepipe.recipe import Recipe
 from ssepipe.sinks.delivery import Delivery, name_of
 
@@ -42,6 +43,7 @@ class Run:
         self._wanting: dict[str, list[Delivery]] = {"log": [], "answer": [], "wire": []}
         self._opening_late: list[asyncio.Task[None]] = []
         self._stopping = asyncio.Event()
+        self._abandoned = asyncio.Event()
         self._stop_reason: StreamError | None = None
         self._error: Exception | None = None
         self._sink_error: SinkError | None = None
@@ -72,6 +74,8 @@ class Run:
     def stop(self, reason: StreamError | None = None) -> None:
         self._stop_reason = self._stop_reason or reason or Incomplete("the stream was closed before its end")
         self._stopping.set()
+        if reason is None:
+            self._abandoned.set()
 
     async def run(self) -> tuple[Result, StreamError | None]:
         self._change_info(started_at=self._recipe.info.started_at or time.time())
@@ -79,14 +83,19 @@ class Run:
             await self._read(await self._prepare())
         except Exception as error:
             self._error = error
+        except asyncio.CancelledError:  # the loop is shutting down, and the sinks must still be closed
+            self.stop()
+            self._error = self._stop_reason
         return await self._conclude()
 
     async def _prepare(self) -> tuple[StreamInfo, Observable[bytes]] | None:
         """Open the sinks and store the intent. Returns what a store holds of an earlier run."""
+        if self._wanting["wire"] and not self._recipe.dialect:
+            raise UsageError("a recorder needs a client's stream, since it taps each connection")
         await self._open_sinks()
         leader = await furthest_store(self.deliveries.copy(), self._recipe.info)
         earlier = None
-        if leader and leader.stored and (leader.stored.count or leader.stored.info.taken is not False):
+        if leader and leader.stored and leader.stored.is_history:
             stored = leader.stored.info
             earlier = stored, history(leader.stored, leader.read)
             labels = self._recipe.info.labels or stored.labels
@@ -97,7 +106,7 @@ class Run:
         for delivery in self.deliveries:
             if delivery.is_store and not (earlier and delivery.stored):
                 delivery.hurry()
-                await delivery.drain()
+                await delivery.drain(self._abandoned)
         self._raise_if_stopped()
         self._prepared = True
         return earlier
@@ -108,7 +117,7 @@ class Run:
         for delivery in stores:
             await delivery.open(give_up=self._stopping.is_set)
         info = self.assembler.info
-        if info.after is not None and not any(d.stored and d.stored.count for d in stores):
+        if info.after is not None and not info.taken and not any(d.stored and d.stored.count for d in stores):
             # A log without its beginning gets a name of its own, or it would block the whole one for good.
             for delivery in stores:
                 await delivery.close(self.assembler.snapshot(), record=False)
@@ -135,7 +144,7 @@ class Run:
         connect(recipe.answer(lift(lambda: log_tap)(recipe.log(position, earlier, see_bytes)), info), self, flow)
         try:
             await _wait_interruptibly(self._stopping)
-        except asyncio.CancelledError:  # the loop is shutting down, and the sinks must still be closed
+        except asyncio.CancelledError:
             self.stop()
         # Stopping goes through the operators, so that they release the text that they hold back.
         if self._stop_reason and not position.ending.settled:
@@ -152,17 +161,22 @@ class Run:
         self.has_chunks = True
         self.assembler.tick()
         if self._wanting["log"]:
+            if not isinstance(chunks[0], Chunk):
+                raise UsageError(f"only a function can be given a {type(chunks[0]).__name__}: other sinks need chunks")
             self._offer("log", chunks)
         if self._log is not None:
             self._log += entries(chunks, len(self._log), [self.assembler.now] * len(chunks))
 
     def _offer(self, want: str, chunks: list[Chunk]) -> None:
-        size = sum(map(len, map(_payload, chunks)))
+        size = sum(map(len, map(_payload, chunks))) if isinstance(chunks[0], Chunk) else 0
         for delivery in self._wanting[want]:
             delivery.put(chunks, size, self.assembler.now)
 
     def on_next(self, chunks: list[Chunk]) -> None:
-        self.assembler.feed(chunks)
+        if self._recipe.dialect or isinstance(chunks[0], Chunk):
+            self.assembler.feed(chunks)
+        else:  # a pipeline of the user's own, of other items, is whole if it completes
+            self.assembler.hear(Ended(Outcome(Status.COMPLETED)))
         if self._wanting["answer"]:
             self._offer("answer", chunks)
         self._deliver(chunks)
@@ -216,9 +230,12 @@ class Run:
 
     async def _close(self, delivery: Delivery, result: Result) -> None:
         try:
-            await delivery.drain()
+            await delivery.drain(self._abandoned)
             # A result that knows less than a store must not replace what the store has.
-            await delivery.close(result, record=delivery.stored is None or (self._prepared and delivery.caught_up))
+            record = (
+                delivery.caught_up if self._prepared else not (delivery.stored or isinstance(self._error, UsageError))
+            )
+            await delivery.close(result, record=record)
         finally:
             delivery.release()
 

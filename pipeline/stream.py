@@ -16,15 +16,16 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.errors import BeginningMissing, MissedChunks, SinkError, StreamError, UsageError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.operators.notices import GatedBy, Notice, Responded, Speaking
+from ssepipe.operators.notices import AttachedAfter, Ended, GatedBy, Notice, Responded, Speaking
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Receiver
 from ssepipe.operators.tables import CHUNKS, table_named
 from ssepipe.pipe import Pipe
 from ssepipe.recipe import Recipe
 from ssepipe.run import Run
-from ssepipe.sinks.targets import Target, sink_for
+from ssepipe.sinks.targets import Target, sinks_for
 
+_LASTING = (Responded, AttachedAfter, Ended)
 _GONE_BY = "chunks have gone by: consume the stream earlier, or open it with keep_chunks=True"
 
 
@@ -41,6 +42,8 @@ class Stream(Pipe[Chunk]):
         self._subscribers: dict[Receiver[Chunk], Flow] = {}
         self._waiters: set[object] = set()
         self._watchers: list[Callable[[Notice], None]] = []
+        # The latest of each kind that a late subscriber's operators still need to hear.
+        self._lasting_notices: dict[type, Notice] = {Speaking: Speaking(recipe.dialect)} if recipe.dialect else {}
         self._when_done: list[Callable[[Result], None]] = []
         self._task: asyncio.Task[None] | None = None
         self._outcome: tuple[Result, StreamError | None] | None = None
@@ -62,6 +65,10 @@ class Stream(Pipe[Chunk]):
     def ids(self) -> Ids:
         """The service's ids, as soon as the response's headers have arrived."""
         return self.info.ids
+
+    @property
+    def started(self) -> bool:
+        return self._task is not None
 
     @property
     def has_consumers(self) -> bool:
@@ -89,9 +96,14 @@ class Stream(Pipe[Chunk]):
 
     def into(self, *targets: Target, check: bool = True) -> Coroutine[Any, Any, Result]:
         """Like `result`, writing to sinks, paths or URLs. A sink's failure is raised whatever `check` is."""
-        # Not a coroutine itself, so that it sees the real caller even through `wait_for` or `wait`.
-        callers = (threading.current_thread(), asyncio.current_task() if running_loop() else self)
-        return self._finish(targets, check, callers)
+        # Not a coroutine itself, so that `wait_for` and `wait` neither hide the caller nor delay the sinks.
+        loop = running_loop()
+        callers = (threading.current_thread(), *((loop, asyncio.current_task()) if loop else ()))
+        chosen = sinks_for(targets)
+        if not self._run.begun and (self._task is None or self._task.get_loop() is loop):
+            while chosen:
+                self._run.add_sink(chosen.pop(0))
+        return self._finish(chosen, check, callers)
 
     def show(self, *targets: Target, check: bool = True) -> Coroutine[Any, Any, Result]:
         """Like `into`, with a live view in the notebook or on the terminal."""
@@ -131,38 +143,47 @@ class Stream(Pipe[Chunk]):
 
     async def aclose(self) -> None:
         """Close the connection and the sinks. The `Result` keeps what has arrived."""
-        if self._task is None or self._task.done():
-            return
-        if (loop := self._task.get_loop()) is not asyncio.get_running_loop():
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.aclose(), loop))
-            return
+        if self._task is None:
+            self._run.stop()
+        elif not self._task.done():
+            await self._on_own_loop(self._stop)
+
+    async def _stop(self) -> None:
         self._run.stop()
-        await asyncio.wait([self._task])
+        await asyncio.wait([self._start()])
+
+    async def _on_own_loop(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """A stream stays on the loop that started it, which for blocking code is the shared one."""
+        if self._task is None or (loop := self._task.get_loop()) is asyncio.get_running_loop():
+            await work()
+        else:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work(), loop))
 
     def _hold_after_headers(self, notice: Notice) -> None:
         if isinstance(notice, Responded) and not self.has_consumers:
             self._run.gate.hold(self)
 
-    async def _finish(self, targets: tuple[Target, ...], check: bool, callers: tuple[object, ...]) -> Result:
-        chosen = list({id(sink): sink for sink in map(sink_for, targets)}.values())
-        if self._run.begun and any(getattr(sink, "wants", None) == "wire" for sink in chosen):
+    async def _finish(self, late_sinks: list[Any], check: bool, callers: tuple[object, ...]) -> Result:
+        if any(getattr(sink, "wants", None) == "wire" for sink in late_sinks):
             raise self._missed("a recorder must be added before the request is sent")
-        if chosen and (self._run.has_chunks or self._run.concluded):
-            return await self._write_kept(chosen, check)
-        for sink in chosen:
-            self._run.add_sink(sink)
+        if late_sinks and (self._run.has_chunks or self._run.concluded):
+            return await self._write_kept(late_sinks, check)
         if self._outcome is None:
-            for flow in self._subscribers.values():
-                if flow.gate.consumer in callers:  # its loop cannot go on until this returns
-                    self._run.gate.unfollow(flow.gate)
-            await self._wait()
+            if self._task and self._task.get_loop() in callers and running_loop() not in callers:
+                raise UsageError("wait() would block the loop that this stream was started on: use await")
+            await self._on_own_loop(lambda: self._wait(late_sinks, callers))
         assert self._outcome
         result, failure = self._outcome
         if failure and (check or isinstance(failure, SinkError | UsageError)):
             raise failure
         return result
 
-    async def _wait(self) -> None:
+    async def _wait(self, late_sinks: list[Any], callers: tuple[object, ...]) -> None:
+        for sink in late_sinks:
+            self._run.add_sink(sink)
+        for flow in self._subscribers.values():
+            if flow.gate.consumer in callers:  # its loop cannot go on until this returns
+                self._run.gate.unfollow(flow.gate)
         self._waiters.add(waiter := object())
         task = self._start()
         try:
@@ -185,8 +206,8 @@ class Stream(Pipe[Chunk]):
             receiver.on_error(self._missed(_GONE_BY))
             return Disposable()
         flow.notify(GatedBy(self._run.gate))
-        if self._recipe.dialect:
-            flow.notify(Speaking(self._recipe.dialect))
+        for notice in self._lasting_notices.values():
+            flow.notify(notice)
         if self._kept:
             receiver.on_next(self._kept.copy())
         if self._outcome:
@@ -234,10 +255,10 @@ class Stream(Pipe[Chunk]):
     async def _complete(self) -> None:
         self._outcome = await self._run.run()
         for callback in self._when_done:
-            callback(self._outcome[0])
+            _guarded(callback, self._outcome[0])
         subscribers, self._subscribers = self._subscribers, {}
         for receiver in subscribers:
-            self._tell_end(receiver)
+            _guarded(self._tell_end, receiver)
 
     def _tell_end(self, receiver: Receiver[Chunk]) -> None:
         assert self._outcome
@@ -257,12 +278,22 @@ class Stream(Pipe[Chunk]):
                 asyncio.get_running_loop().call_soon(receiver.on_error, error)
 
     def _notify(self, notice: Notice) -> None:
+        if isinstance(notice, _LASTING):
+            self._lasting_notices[type(notice)] = notice
         for watcher in self._watchers:
-            watcher(notice)
+            _guarded(watcher, notice)
         for flow in list(self._subscribers.values()):
-            flow.notify(notice)
+            _guarded(flow.notify, notice)
 
     def _missed(self, cause: str) -> MissedChunks:
         error = MissedChunks(cause)
         attach(error, self.snapshot())
         return error
+
+
+def _guarded(callback: Callable[[Any], None], argument: object) -> None:
+    """One consumer's fault must not keep the news from the others."""
+    try:
+        callback(argument)
+    except Exception as error:
+        asyncio.get_running_loop().call_exception_handler({"message": "A stream's callback failed", "exception": error})

@@ -16,6 +16,17 @@ _threads: dict[int, ThreadPoolExecutor] = {}
 _users: Counter[int] = Counter()
 
 
+class OpenedAnyway(asyncio.CancelledError):
+    """`open` was cancelled, but went through. The argument is what it returned."""
+
+
+def _call_blocking(method: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
+    try:
+        return method(*arguments)
+    except StopIteration as error:  # a future cannot carry it, and would never be done
+        raise RuntimeError("StopIteration") from error
+
+
 class Caller:
     """One user's handle on a sink. All users of a sink share one thread, which ends with the last of them."""
 
@@ -35,7 +46,14 @@ class Caller:
             arguments = ()
         if inspect.iscoroutinefunction(method):
             return await method(*arguments)
-        outcome = await asyncio.get_running_loop().run_in_executor(self._thread, method, *arguments)
+        running = asyncio.get_running_loop().run_in_executor(self._thread, _call_blocking, method, arguments)
+        try:
+            outcome = await (asyncio.shield(running) if name == "open" else running)
+        except asyncio.CancelledError:
+            # The thread cannot be stopped, and what it opens must be closed.
+            if name == "open" and (await asyncio.wait([running])) and not running.exception():
+                raise OpenedAnyway(running.result()) from None
+            raise
         return await outcome if inspect.isawaitable(outcome) else outcome
 
     def release(self) -> None:

@@ -11,7 +11,7 @@ from ssepipe.operators.gate import Gate
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.log import Entry
 from ssepipe.operators.result import Result
-from ssepipe.sinks.calls import Caller
+from ssepipe.sinks.calls import Caller, OpenedAnyway
 from ssepipe.sinks.protocol import Batch, Busy, Sink, Stored
 
 BATCH_ITEMS = 8192
@@ -60,7 +60,8 @@ class Delivery:
         self._due = False
         self._timer: asyncio.TimerHandle | None = None
         self._writer: asyncio.Task[None] | None = None
-        self._opened = False
+        self._opened = self._stuck = False
+        self._grace = 0.5 if self.wants == "answer" else 5.0 if self.is_store else 2.0  # seconds
 
     @property
     def caught_up(self) -> bool:
@@ -70,15 +71,20 @@ class Delivery:
     async def open(self, give_up: Callable[[], bool]) -> None:
         while not (self._opened or self.failed or give_up()):
             try:
-                stored = await self._caller.call("open", self._info())
+                self._begin(await self._caller.call("open", self._info()))
+            except OpenedAnyway as cancelled:
+                self._begin(cancelled.args[0])
+                raise
             except Busy:
                 await asyncio.sleep(_BUSY_WAIT)
             except Exception as error:
                 self.fail(error)
-            else:
-                self._opened, self.stored = True, stored if isinstance(stored, Stored) else None
-                if self.stored:  # a sink that joins late may have been offered items meanwhile
-                    del self._items[: self.stored.count], self._times[: self.stored.count]
+
+    def _begin(self, stored: object) -> None:
+        self._opened = True
+        if isinstance(stored, Stored):
+            self.stored = stored
+            del self._items[: stored.count], self._times[: stored.count]  # offered while a late sink was opening
 
     async def read(self, seq: int, limit: int) -> list[Entry]:
         try:
@@ -109,11 +115,22 @@ class Delivery:
         if self._opened and not self.failed and (self._writer is None or self._writer.done()):
             self._writer = asyncio.create_task(self._write())
 
-    async def drain(self) -> None:
+    async def drain(self, abandoned: asyncio.Event) -> None:
+        """Wait until all is written. Once the stream's consumers have left, a stuck sink must not hold them."""
         if self._items:
             self.hurry()
-        if self._writer:
-            await asyncio.wait([self._writer])
+        if self._writer is None or self._writer.done():
+            return
+        left = asyncio.create_task(abandoned.wait())
+        try:
+            await asyncio.wait([self._writer, left], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            left.cancel()
+        if not (await asyncio.wait([self._writer], timeout=self._grace))[0]:
+            self._stuck = True
+            self.failed |= self.wants == "answer"  # quietly: a watcher loses nothing that anyone will ask for
+            self.fail(StreamError(f"it had not taken the last chunks {self._grace:g} s after the stream was closed"))
+            self._writer.cancel()
 
     async def close(self, result: Result, *, record: bool) -> None:
         if self.failed or not record:
@@ -121,7 +138,8 @@ class Delivery:
         opened, self._opened = self._opened, False
         try:
             if opened:
-                await self._caller.call("close", result)
+                closing = self._caller.call("close", result)
+                await (asyncio.wait_for(asyncio.shield(closing), _BUSY_WAIT) if self._stuck else closing)
         except Exception as error:
             self.fail(error)
 

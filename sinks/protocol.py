@@ -43,6 +43,11 @@ class Stored:
     info: StreamInfo  # as last written
     count: int  # entries in its log
 
+    @property
+    def is_history(self) -> bool:
+        """False if it only notes a request that the service surely did not take."""
+        return self.count > 0 or self.info.taken is not False
+
 
 class Busy(Exception):
     """Raised by `open` while someone else writes the stream. `open` is then tried again until it succeeds."""

@@ -93,7 +93,7 @@ class ReasoningStart(Chunk):
 @attrs.define
 class ReasoningDelta(Chunk):
     type = "reasoning-delta"
-    decisive = ("id", "delta")
+    decisive = ("id",)
     id: str
     delta: str
     provider_metadata: Json | None = None
@@ -124,7 +124,7 @@ class ToolInputStart(Chunk):
 @attrs.define
 class ToolInputDelta(Chunk):
     type = "tool-input-delta"
-    decisive = ("tool_call_id", "input_text_delta")
+    decisive = ("tool_call_id",)
     tool_call_id: str
     input_text_delta: str
 
@@ -161,7 +161,7 @@ class ToolInputError(Chunk):
 @attrs.define
 class ToolApprovalRequest(Chunk):
     type = "tool-approval-request"
-    decisive = ("tool_call_id", "approval_id")
+    decisive = ("tool_call_id",)
     tool_call_id: str
     approval_id: str
     approval_descriptor: Any = None
@@ -174,7 +174,6 @@ class ToolApprovalRequest(Chunk):
 @attrs.define
 class ToolApprovalResponse(Chunk):
     type = "tool-approval-response"
-    decisive = ("approval_id",)
     approval_id: str
     approved: bool
     reason: str | None = None
@@ -217,7 +216,6 @@ class ToolOutputDenied(Chunk):
 @attrs.define
 class SourceUrl(Chunk):
     type = "source-url"
-    decisive = ("source_id",)
     source_id: str
     url: str
     title: str | None = None
@@ -227,7 +225,6 @@ class SourceUrl(Chunk):
 @attrs.define
 class SourceDocument(Chunk):
     type = "source-document"
-    decisive = ("source_id",)
     source_id: str
     media_type: str
     title: str

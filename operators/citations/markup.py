@@ -18,6 +18,9 @@ class Tag(NamedTuple):
     empty: bool  # self-closing
 
 
+PASSAGES = ("guideline", "drug")
+KNOWN_TAGS = ("cite", "calculator", "br", *PASSAGES)
+
 _SPACE, _WORD, _OTHER = " \t\r\n", ascii_letters + digits + "-_", None
 # For each state after "<": the characters that lead on, and where to. Any other means that it was text.
 _GRAMMAR: dict[str, dict[str | None, str]] = {
@@ -26,7 +29,7 @@ _GRAMMAR: dict[str, dict[str | None, str]] = {
     "closer name": {_WORD: "closer name", _SPACE: "last", ">": "tag"},
     "last": {_SPACE: "last", ">": "tag"},
     "name": {_WORD: "name", _SPACE: "after name", "/": "slash", ">": "tag"},
-    "after name": {_SPACE: "after name", ascii_letters: "key", "/": "slash"},
+    "after name": {_SPACE: "after name", ascii_letters: "key", "/": "slash", ">": "tag"},
     "key": {_WORD + ":": "key", _SPACE: "after key", "=": "equals"},
     "after key": {_SPACE: "after key", "=": "equals"},
     "equals": {_SPACE: "equals", '"': "double", "'": "single", _WORD: "bare"},
@@ -62,7 +65,7 @@ _seen: dict[str, Tag] = {}
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 128
 
 
-def _parse(tag: str) -> Tag:
+def _parse(tag: str) -> Tag | None:
     if tag in _seen:
         return _seen[tag]
     name = _NAME.search(tag)
@@ -70,6 +73,8 @@ def _parse(tag: str) -> Tag:
     found = _ATTRIBUTE.findall(tag, name.end())
     attributes = {key.lower(): double or single or bare for key, double, single, bare in found}
     parsed = Tag(name[0].lower(), attributes, tag[1] == "/", tag[-2] == "/")
+    if tag[-2].isspace() and not (attributes or parsed.closing or parsed.name in KNOWN_TAGS):
+        return None  # "ALT<ULN >5 days" is two comparisons
     if len(_seen) >= _MOST_REMEMBERED:
         _seen.clear()
     if len(tag) <= _LONGEST_REMEMBERED:
@@ -111,8 +116,8 @@ class Scanner:
                 self.held += text[start:]
                 self._state = state
                 return found
-            if state is _TAG:
-                found.append(_parse(self.held + text[start:at]))
+            if state is _TAG and (tag := _parse(self.held + text[start:at])):
+                found.append(tag)
             else:  # only its "<" is surely text: another tag may begin inside
                 found.append("<")
                 text, at = (self.held[1:] + text, 0) if self.held else (text, start + 1)

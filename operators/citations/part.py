@@ -7,13 +7,13 @@ from functools import lru_cache
 import attrs
 
 from ssepipe.operators.chunks import Chunk, TextDelta
-from ssepipe.operators.citations.markup import Scanner, Tag
+from ssepipe.operators.citations.markup import KNOWN_TAGS, PASSAGES, Scanner, Tag
 from ssepipe.operators.citations.sentences import LOOK_BACK, last_sentence
 from ssepipe.operators.citations.sources import Source
 from ssepipe.operators.citations.values import CardPlaced, Cited, Mark, PassageMarked
 
-_PASSAGES = ("guideline", "drug")
-_KNOWN_STARTS = [f"<{slash}{name} " for slash in ("", "/") for name in ("cite", "calculator", *_PASSAGES)]
+_KNOWN_STARTS = [f"<{slash}{name} " for slash in ("", "/") for name in KNOWN_TAGS]
+_BETWEEN_ENTRIES = re.compile(r"[,;]|(?<=\d)\s+(?=\d)")
 _DEEPEST = 8
 _SOURCE_ID = re.compile(r"\s*(\d{1,30})\s*(?:-|$)")
 
@@ -47,7 +47,7 @@ class _Opened:
 def source_ids(index: str) -> tuple[int | None, ...]:
     """The sources that an `index` names, each once. None stands for an entry that names none."""
     ids: list[int | None] = []
-    for entry in index.split(","):
+    for entry in _BETWEEN_ENTRIES.split(index):
         first, *range_ends = entry.split("..")
         # In "7-1..3" the 3 is a span, not a source.
         for pair in [first, *(end for end in range_ends if "-" in end or "-" not in first)]:
@@ -60,9 +60,10 @@ class MarkedPart:
     def __init__(self, part_id: str, number: int, limit: int, refer: Callable[[Reference, list[Chunk]], None]):
         self.id, self._number, self._refer = part_id, number, refer
         self.scanner = Scanner(limit)
+        self.previous: MarkedPart | None = None
         self.pieces: list[str] = []  # the text so far, without tags
         self._measured = self._length = 0  # the length of the first `_measured` pieces
-        self._opened: dict[str, list[_Opened]] = {name: [] for name in ("cite", *_PASSAGES)}
+        self._opened: dict[str, list[_Opened]] = {name: [] for name in ("cite", *PASSAGES)}
 
     def feed(self, chunk: TextDelta, out: list[Chunk]) -> None:
         self._take(self.scanner.feed(chunk.delta), chunk, out)
@@ -70,7 +71,8 @@ class MarkedPart:
     def close(self, out: list[Chunk], *, cut: bool = False) -> None:
         held = self.scanner.held
         # Half of a known tag, left by a cut, is no word of the answer.
-        if not (cut and len(held) > 1 and any(s.startswith(held) or held.startswith(s) for s in _KNOWN_STARTS)):
+        begins_tag = len(held) > 1 and any(held.startswith(s) or s.startswith(held) for s in _KNOWN_STARTS)
+        if not (cut and begins_tag and ">" not in held):
             self._take(self.scanner.give_up(), TextDelta(self.id, ""), out)
         claims = self._opened["cite"]
         if cut and claims and claims[-1].next_piece is None:
@@ -84,10 +86,13 @@ class MarkedPart:
         marks: list[Chunk] = []
         for token in tokens:
             if not isinstance(token, str):
-                if token.name != "br":
+                if token.name == "br":
+                    token = " "
+                elif token.name == "sup" and not token.closing and self.pieces and self.pieces[-1][-1:].isdigit():
+                    token = "^"  # without the tag, 10 to the 9th would read as 109
+                else:
                     self._apply(token, marks)
                     continue
-                token = " "
             self.pieces.append(token)
             text += token
         if text or chunk.provider_metadata is not None:
@@ -130,6 +135,9 @@ class MarkedPart:
             recent = "".join([text[-LOOK_BACK:] for text in self.pieces[max(piece - 64, 0) : piece]]) + recent
             piece -= 64
         recent = recent[-LOOK_BACK:]
+        if self.previous and not recent.strip():  # the tag opens this part, and trails the one before
+            self.previous._cite_last_sentence(tag, out)
+            return
         start, end = last_sentence(recent)
         self._mark(tag, offset - len(recent) + start, recent[start:end], out)
 

@@ -24,6 +24,7 @@ class _Resolver(Stage[Chunk, Chunk]):
         self._sources: dict[int | None, Source] = {source.source_id: source for source in self._earlier}
         self._open: dict[str, MarkedPart] = {}
         self._parts_opened = 0
+        self._latest: MarkedPart | None = None
         self._waiting: dict[int | None, list[Reference]] = {}  # by one id that each still lacks
         self._saw_finish = False
 
@@ -36,7 +37,7 @@ class _Resolver(Stage[Chunk, Chunk]):
             if part is None:
                 self._see(TextStart(chunk.id), out)
                 part = self._open[chunk.id]
-            if part.scanner.held or "<" in chunk.delta:
+            if part.scanner.held or "<" in chunk.delta or not chunk.delta:
                 part.feed(chunk, out)
             else:
                 part.pieces.append(chunk.delta)
@@ -48,13 +49,16 @@ class _Resolver(Stage[Chunk, Chunk]):
         if isinstance(chunk, TextStart | TextEnd) and (part := self._open.pop(chunk.id, None)):
             part.close(out)
         if isinstance(chunk, TextStart):
-            self._open[chunk.id] = MarkedPart(chunk.id, self._parts_opened, self._limit, self._refer)
+            part = self._open[chunk.id] = MarkedPart(chunk.id, self._parts_opened, self._limit, self._refer)
+            if self._latest:
+                self._latest.previous = None  # one step back is enough
+            part.previous, self._latest = self._latest, part
             self._parts_opened += 1
         elif isinstance(chunk, ResetStep):
             self._close_all(out, cut=True)
         elif isinstance(chunk, Restarted):
             self._start_over()
-        self._saw_finish |= isinstance(chunk, Finish)
+        self._saw_finish |= isinstance(chunk, Finish) and chunk.finish_reason not in ("length", "error")
         out.append(chunk)
         if isinstance(chunk, Sources):
             self._sources |= {source.source_id: source for source in chunk.data.sources}

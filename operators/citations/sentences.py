@@ -1,8 +1,10 @@
 """Finds the sentence that a self-closing citation trails."""
 
 import re
+from itertools import count
 
 LOOK_BACK = 2000  # characters; it bounds the cost of text that never ends a sentence
+_MOST_ABBREVIATIONS = 16
 
 # The greedy start makes each search find the last break first.
 _LAST_BREAK = re.compile(r".*(?:(?P<stop>[.!?])[\"'”’)\]*_]*\s|[\n|。！？])", re.DOTALL)
@@ -16,8 +18,14 @@ def last_sentence(text: str) -> tuple[int, int]:
     """The start and end of the last sentence in `text`, finished or not."""
     end = len(text.rstrip())
     start, before = 0, end - 1
-    while found := _LAST_BREAK.match(text, 0, max(before, 0)):
-        if not found["stop"] or _ends_sentence(text, found.start("stop"), found.end()):
+    for abbreviations in count():
+        if not (found := _LAST_BREAK.match(text, 0, max(before, 0))):
+            break
+        if (
+            abbreviations == _MOST_ABBREVIATIONS
+            or not found["stop"]
+            or _ends_sentence(text, found.start("stop"), found.end())
+        ):
             start = found.end()
             break
         before = found.start("stop")

@@ -1,5 +1,7 @@
 """The dialects that come with ssepipe, and the parts for writing another."""
 
+from collections.abc import Mapping
+
 from ssepipe.operators.dialects.base import Details, Dialect, Recovery
 from ssepipe.operators.dialects.endings import Ending, FinishEnding, StockEnding
 from ssepipe.operators.dialects.novo import NOVO, NOVO_WORKER
@@ -44,6 +46,14 @@ def named(dialect: Dialect | str | None) -> Dialect | None:
 def owning(chunk_type: str) -> Dialect | None:
     """The dialect that a chunk type belongs to by its name alone."""
     return next((d for d in BUNDLED.values() if d.prefix and chunk_type.startswith(d.prefix)), None)
+
+
+def sending(headers: Mapping[str, str]) -> Dialect | None:
+    """The dialect, if there is just one, that a response's headers name."""
+    named_in = [
+        d for d in BUNDLED.values() if any(d.name in name and name in headers for name in d.id_headers.values())
+    ]
+    return named_in[0] if len(named_in) == 1 else None
 
 
 def guess(chunk_type: str, *, numbered: bool) -> Dialect:

@@ -80,6 +80,8 @@ class Dialect:
     # Operators between the chunk log and the consumers.
     operators: Callable[[StreamInfo, Limits], Sequence[Operator[Chunk, Chunk]]] = lambda info, limits: ()
     details: Callable[[Timeline], Details] = Details
+    # Whether a second `start` can only be a replay.
+    starts_once: bool = False
     # Whether `finish-step` ends the life of text and reasoning ids.
     retires_ids: bool = False
 

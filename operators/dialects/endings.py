@@ -31,6 +31,7 @@ class Ending:
     outcome: Outcome | None = None
     finish_reason: str | None = None
     settled = False  # the outcome is final, so a cut now loses nothing worth a reconnect
+    closing = False  # little or nothing should follow, so an open connection is not waited on for long
     over = False  # stop reading, even if the connection stays open
 
     def see(self, chunk: Chunk) -> None:
@@ -92,6 +93,7 @@ class StockEnding(FinishEnding):
                 self._open.clear()
             case _:
                 super().see(chunk)
+                self.closing = self.settled
 
     def see_done(self) -> None:
         if self.outcome is None and not self._open:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.dialects.base import Dialect
+from ssepipe.operators.dialects.base import Dialect, resume_with_last_event_id
 from ssepipe.operators.dialects.endings import Ending
 from ssepipe.operators.request import Request, join_path
 
@@ -25,7 +25,12 @@ def _resume(opening: Request, position: "Position") -> Request | None:
     return opening.get(join_path(opening.url, chat_id, "stream"))
 
 
+def _resume_numbered(opening: Request, position: "Position") -> Request | None:
+    request = _resume(opening, position)
+    return request and resume_with_last_event_id(request, position)
+
+
 AI_SDK = Dialect(name="ai-sdk", resume=_resume, resumes="start", id_headers=ID_HEADERS)
 # Stock chunks from a server that numbers its frames and honours `Last-Event-ID`.
-NUMBERED = Dialect(name="ai-sdk-numbered", id_headers=ID_HEADERS)
+NUMBERED = Dialect(name="ai-sdk-numbered", resume=_resume_numbered, id_headers=ID_HEADERS)
 PLAIN = Dialect(name="sse", resumes="id", ending=Ending)

@@ -66,7 +66,7 @@ class Reducer:
 
     def _extend(self, chunk: c.TextDelta | c.ReasoningDelta) -> None:
         part = self.open_part(_kind(chunk), chunk.id)
-        part.text.pieces.append(chunk.delta)
+        part.text.pieces.append(typed(chunk.delta, str) or "")
         if chunk.provider_metadata is not None:
             part.fields["providerMetadata"] = chunk.provider_metadata
 
@@ -77,7 +77,7 @@ class Reducer:
             part.set_given(state="done", providerMetadata=chunk.provider_metadata, citations=citations)
 
     def _add_source(self, chunk: c.SourceUrl | c.SourceDocument) -> None:
-        self._latest["source", chunk.source_id] = part = Part.of(chunk)
+        self._latest["source", str(chunk.source_id)] = part = Part.of(chunk)
         self._parts.append(part)
 
     def _add_data(self, chunk: c.DataChunk) -> None:

@@ -13,6 +13,7 @@ from ssepipe.operators.chunks import (
     ToolOutputDenied,
     ToolOutputError,
 )
+from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.message.partial_json import ABSENT, parse_partial
 from ssepipe.operators.message.parts import GrowingText, Json, Part
 
@@ -66,7 +67,7 @@ class Tools:
         part = ToolPart(fields, self.step)
         self._parts.setdefault(fields["toolCallId"], []).append(part)
         if "approval" in fields:
-            self._approvals[fields["approval"]["id"]] = part
+            self._approvals[str(fields["approval"]["id"])] = part
         self._append(part)
         return part
 
@@ -86,7 +87,7 @@ class Tools:
             self._report("tool input arrived for a call that was not opened")
             return
         start, text = self._streaming[chunk.tool_call_id]
-        text.pieces.append(chunk.input_text_delta)
+        text.pieces.append(typed(chunk.input_text_delta, str) or "")
         part = self._parts[chunk.tool_call_id][-1]
         if part.withdrawn:
             return
@@ -115,10 +116,10 @@ class Tools:
         if "inputSchemaInput" in chunk.raw:  # null is a value here
             approval.fields["inputSchemaInput"] = chunk.input_schema_input
         part.fields |= {"state": "approval-requested", "approval": approval.fields}
-        self._approvals[chunk.approval_id] = part
+        self._approvals[str(chunk.approval_id)] = part
 
     def approval_response(self, chunk: ToolApprovalResponse) -> None:
-        if (part := self._approvals.get(chunk.approval_id)) is None:
+        if (part := self._approvals.get(str(chunk.approval_id))) is None:
             self._report("an approval was answered that was not requested")
             return
         approval = Part({**part.fields["approval"], "approved": chunk.approved})

@@ -66,6 +66,6 @@ class ToolCall:
             part.get("input"),
             output,
             ToolError(typed(part.get("errorText"), str)) if failed else ToolError.in_output(output),
-            approval.get("id"),
-            approval.get("approved"),
+            typed(approval.get("id"), str),
+            typed(approval.get("approved"), bool),
         )

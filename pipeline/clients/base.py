@@ -71,14 +71,15 @@ class Client:
         info = info or StreamInfo(fingerprint=fingerprint(request.json))
         key = options.get("key")
         stream_id = info.stream_id if key is None else str(key)
+        request = self.authorised(request)
         recipe = Recipe(
-            source=source or self.transport.stream(self.authorised(request)),
+            source=source or self.transport.stream(request),
             dialect=dialect,
             info=attrs.evolve(info, dialect=dialect.name, stream_id=stream_id, labels=options.get("labels", {})),
             retry=self.retry,
             limits=self.transport.limits,
             again=options.get("again", False),
-            secrets=tuple(value.removeprefix("Bearer ") for value in self.headers.values()),
+            secrets=request.secrets(),
         )
         stream = Stream(recipe, keep_chunks=options.get("keep_chunks", False))
         self._streams.add(stream)
@@ -91,7 +92,8 @@ class Client:
     async def aclose(self) -> None:
         """Stop the streams that are still running."""
         for stream in list(self._streams):
-            await stream.aclose()
+            if stream.started:
+                await stream.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -107,7 +109,7 @@ class Client:
 
 
 def setting(given: str | None, argument: str, variable: str) -> str:
-    if value := (given or os.environ.get(variable, "")).strip():
+    if value := str(given or os.environ.get(variable, "")).strip():
         return value
     raise UsageError(f"pass {argument}= or set the environment variable {variable}")
 

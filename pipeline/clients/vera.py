@@ -57,11 +57,11 @@ class Vera(AsksMany):
         if thread_id is not None:
             body["thread_id"] = thread_id
         if tools is not None:
-            body["tools"] = [tools] if isinstance(tools, str) else sorted(set(tools))
+            body["tools"] = [tools] if isinstance(tools, str) else list(dict.fromkeys(tools))
         if suggestions:
             body["suggestions"] = True
         # Taken before `stream` is set, which changes only how the answer travels.
-        info = StreamInfo(question=question, fingerprint=fingerprint(body))
+        info = StreamInfo(question=question, fingerprint=fingerprint(_in_any_order(body)))
         request, source = Request("POST", self._url, json=body), None
         if not stream:
             request = attrs.evolve(request, json={**body, "stream": False}, accept=JSON)
@@ -78,3 +78,7 @@ class Vera(AsksMany):
         return self._threads.follow(
             thread_of(thread_id, earlier), earlier, info, lambda info: self.open(request, VERA, info, **options)
         )
+
+
+def _in_any_order(body: dict[str, Any]) -> dict[str, Any]:
+    return {**body, "tools": sorted(body["tools"])} if "tools" in body else body

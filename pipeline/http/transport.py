@@ -61,7 +61,7 @@ class Transport:
         """The response that carries the stream, at the end of any redirects."""
         request, anonymous = opening, False
         proxy = proxy_for(request.url, self._proxies)
-        flow.notify(Requesting())
+        flow.notify(Requesting(opening.secrets()))
         try:
             for _ in range(self.limits.redirects + 1):
                 attempt = Attempt(request, self.idle_timeout, anonymous=anonymous)

@@ -93,3 +93,31 @@ def test_withdrawn_text_takes_its_citations_along():
     gone, kept = text_block(cite("Gone", 1) + cite("", 9)), text_block(cite("Kept", 2))
     result = result_of(wire(step, *gone, reset, *kept, KNOWN, FINISH), "vera")
     assert (result.text, [c.claim for c in result.citations], result.invented_count) == ("Kept", ["Kept"], 0)
+
+
+@pytest.mark.parametrize(
+    ("marked", "text"),
+    [
+        ("10<sup>9</sup>/L per m<sup>2</sup>", "10^9/L per m2"),
+        ("a<br >b", "a b"),
+        ("ALT<ULN >5 days", "ALT<ULN >5 days"),
+    ],
+)
+def test_stripping_changes_no_meaning(marked, text):
+    assert answer(marked).text == answer(*marked).text == text
+
+
+@pytest.mark.parametrize("index", ["1-1; 2-1", "1-1 2-1", "1-1..2-3", "1-1..3, 2"])
+def test_no_source_of_an_index_is_lost(index):
+    (citation,) = answer(cite("Rest", 1).replace("1-1", index)).citations
+    assert [source.source_id for source in citation.sources] == [1, 2]
+
+
+def test_a_tag_that_opens_a_part_trails_the_part_before():
+    result = result_of(wire(KNOWN, *text_block("Rest."), *text_block(cite("", 1), id="text-2"), FINISH), "vera")
+    assert [citation.claim for citation in result.citations] == ["Rest."]
+
+
+def test_split_characters_are_mended_without_a_decoder():
+    deltas = [TextDelta("t", "\ud83c"), TextDelta("t", "\udf31")]
+    assert [c.delta for c in collect(deltas, op.resolve_citations())[0] if c.type == "text-delta"] == ["🌱"]

@@ -104,3 +104,8 @@ def test_hand_made_chunks_have_json():
         "toolCallId": "c",
         "output": None,
     }
+
+
+@pytest.mark.parametrize("data", [b"{}", b"2027-01-01 00:00"])
+def test_ping_events_are_no_chunks(data):
+    assert collect([b"event: ping\ndata: " + data + b"\n\n"], op.frame(), op.decode()) == ([], None)

@@ -3,7 +3,7 @@
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.dialects.endings import Ending
-from ssepipe.operators.dialects.novo.chunks import Terminal, WorkerTerminal
+from ssepipe.operators.dialects.novo.chunks import Terminal, WorkerMeta, WorkerTerminal
 from ssepipe.operators.dialects.novo.payloads import RunError, Verdict
 from ssepipe.operators.status import Outcome, Status
 
@@ -14,8 +14,12 @@ class RunEnding(Ending):
     def __init__(self, *, worker: bool) -> None:
         self._terminal: type[Terminal | WorkerTerminal] = WorkerTerminal if worker else Terminal
         self._subject = "worker" if worker else "run"
+        self._first = True
 
     def see(self, chunk: Chunk) -> None:
+        if self._first and isinstance(chunk, WorkerMeta):  # a worker's stream, read as if it were a run's
+            self._terminal, self._subject = WorkerTerminal, "worker"
+        self._first = False
         if isinstance(chunk, self._terminal):
             self.outcome, self.settled, self.over = self._outcome(chunk.data), True, True
 

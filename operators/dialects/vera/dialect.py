@@ -36,6 +36,7 @@ class _Ending(FinishEnding):
     def see(self, chunk: Chunk) -> None:
         super().see(chunk)
         self.settled |= isinstance(chunk, Error | Abort)
+        self.closing = bool(self.outcome and not self.outcome.status.whole)  # else suggestions may follow
         self._declined |= isinstance(chunk, ToolInputAvailable) and chunk.tool_name == Tool.STOP
         if isinstance(chunk, Error) and self.outcome and (found := _FAILURE_CLASS.match(str(chunk.error_text))):
             self.outcome = attrs.evolve(self.outcome, code=found[0])
@@ -80,4 +81,5 @@ VERA = Dialect(
     recognises=is_vera,
     operators=_operators,
     details=VeraDetails,
+    starts_once=True,
 )

@@ -1,31 +1,23 @@
-"""Base classes that give a client its batch method."""
+"""Base classes that give a client its batch method. The rest of this package is imported with the first batch."""
 
-import copy
-from collections.abc import Callable, Mapping
-from typing import Any, Self, Unpack, cast
+from __future__ import annotations
 
-import attrs
-import reactivex
+from typing import TYPE_CHECKING, Any, Unpack
+
 from reactivex import Observable
 
-from ssepipe.batch.columns import Columns
-from ssepipe.batch.files import FileOptions
-from ssepipe.batch.held_sinks import Into, sinks_for
-from ssepipe.batch.progress import Progress
-from ssepipe.batch.results import Results
-from ssepipe.batch.rows import Input, Row, Rows
-from ssepipe.batch.runner import Runner
-from ssepipe.batch.throttle import Throttle, ThrottledTransport
 from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint
-from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import Failed, StreamError, UsageError
-from ssepipe.operators.info import Ids, StreamInfo
+from ssepipe.operators.dialects import AI_SDK, BUNDLED, NUMBERED, Dialect
+from ssepipe.operators.errors import StreamError
+from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.request import Request
-from ssepipe.recipe import Recipe
 from ssepipe.stream import Stream
 
-QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries", "text")
-RUN_NAMES = ("run id", "run ids", "runid", "run", "runs")
+if TYPE_CHECKING:
+    from ssepipe.batch.held_sinks import Into
+    from ssepipe.batch.results import Results
+    from ssepipe.batch.rows import Input
+    from ssepipe.batch.runner import Runner
 
 
 class _Batching(Client):
@@ -42,37 +34,10 @@ class _Batching(Client):
             runner.close()
         await super().aclose()
 
-    async def _run_batch(
-        self,
-        given: Input,
-        columns: Columns,
-        open_stream: Callable[[Self, Row, dict[str, Any]], Stream],
-        options: dict[str, Any],
-        *,
-        concurrency: int,
-        into: Into,
-        progress: bool,
-        durable: bool,
-    ) -> Results:
-        if isinstance(concurrency, bool) or not hasattr(concurrency, "__index__") or concurrency < 1:
-            raise UsageError("concurrency= takes a whole number from 1 up")
-        if "key" in options:
-            raise UsageError("a batch makes its own keys: give the rows ids instead of passing key=")
-        file_options = {name: options.pop(name) for name in FileOptions.__annotations__ if name in options}
-        rows = await Rows.of(given, columns, cast(FileOptions, file_options))
-        labels: Mapping[str, Any] = options.pop("labels", None) or {}
+    async def _run_batch(self, given: Input, **arguments: Any) -> Results:
+        from ssepipe.batch.planning import plan
 
-        throttle, client = Throttle(self.retry), copy.copy(self)
-        client.transport = ThrottledTransport(**attrs.asdict(self.transport, recurse=False), throttle=throttle)
-        runner = Runner(
-            rows,
-            lambda row: open_stream(client, row, {**options, "labels": {**labels, **row.labels}}),
-            sinks=sinks_for(into, given),
-            concurrency=concurrency,
-            throttle=throttle,
-            progress=Progress(rows.total, throttle, shown=progress),
-            durable=durable,
-        )
+        runner = await plan(self, given, **arguments)
         self._runners.add(runner)
         try:
             await runner.run()
@@ -87,7 +52,7 @@ class _Batching(Client):
         return results
 
 
-class _RowKey(str):
+class RowKey(str):
     """A key that `open` completes with the request."""
 
 
@@ -117,13 +82,13 @@ class AsksMany(_Batching):
         """
         return await self._run_batch(
             questions,
-            Columns(QUESTION_NAMES, column, id_column),
-            _ask,
-            {**options, "again": again},
+            of_runs=False,
             concurrency=concurrency,
             into=into,
+            column=column,
+            id_column=id_column,
             progress=progress,
-            durable=False,
+            options={**options, "again": again},
         )
 
     def open(
@@ -136,10 +101,9 @@ class AsksMany(_Batching):
         **options: Unpack[AskOptions],
     ) -> Stream:
         """The stream that `request` opens. `source` replaces the plain way of sending it."""
-        if isinstance(key := options.get("key"), _RowKey):
-            # With the address, or a store would pass one endpoint's answers off as another's.
+        if isinstance(key := options.get("key"), RowKey):
             asked = info.fingerprint if info else request.json
-            options["key"] = fingerprint([key, dialect.name, str(request.url), asked])
+            options["key"] = fingerprint([key, dialect.name, _service(request, dialect), asked])
         return super().open(request, dialect, info, source=source, **options)
 
 
@@ -160,46 +124,21 @@ class RunsMany(_Batching):
         """Follow each run to its end. It takes and returns what `ask_many` does, with run ids for questions."""
         return await self._run_batch(
             run_ids,
-            Columns(RUN_NAMES, column, id_column),
-            _Attacher().attach,
-            options,
+            of_runs=True,
             concurrency=concurrency,
             into=into,
+            column=column,
+            id_column=id_column,
             progress=progress,
-            durable=True,
+            options=options,
         )
 
 
-def _ask(client: Any, row: Row, options: dict[str, Any]) -> Stream:
-    if row.subject is None:
-        return _unsent(row, "the row has no question", options)
-    stream: Stream = client.ask(row.subject, key=_RowKey(_name(row)), **options)
-    return stream
+def _service(request: Request, dialect: Dialect) -> str:
+    """Who is asked, so that a store never passes one endpoint's answers off as another's.
 
-
-class _Attacher:
-    def __init__(self) -> None:
-        self._times: dict[str, int] = {}
-
-    def attach(self, client: Any, row: Row, options: dict[str, Any]) -> Stream:
-        if row.subject is None:
-            return _unsent(row, "the row has no run id", options)
-        run_id = row.subject.strip()
-        # A run is stored under its id, as it is outside a batch. A repeat is a row, and so a stream, of its own.
-        times = self._times[run_id] = self._times.get(run_id, 0) + 1
-        try:
-            stream: Stream = client.run(run_id, key=run_id if times == 1 else f"{run_id}#{times}", **options)
-        except UsageError as error:
-            return _unsent(row, error.cause, options, Ids(run_id=run_id))
-        return stream
-
-
-def _name(row: Row) -> str:
-    return fingerprint([row.digest, row.repeat])
-
-
-def _unsent(row: Row, why: str, options: dict[str, Any], ids: Ids = Ids()) -> Stream:
-    """A stream that fails at once, so that the row is in the sinks too."""
-    info = StreamInfo(stream_id=_name(row), labels=options["labels"], ids=ids)
-    recipe = Recipe(source=reactivex.throw(Failed(why)), dialect=None, info=info)
-    return Stream(recipe, keep_chunks=options.get("keep_chunks", False))
+    Many services speak a stock or custom dialect. A vendor's is one to a host, whichever port its tunnel or
+    test server has today.
+    """
+    is_vendors = dialect.name in BUNDLED.keys() - {AI_SDK.name, NUMBERED.name}
+    return str(request.url.with_port(None) if is_vendors else request.url)

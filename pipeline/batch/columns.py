@@ -7,13 +7,20 @@ import attrs
 
 from ssepipe.operators.errors import UsageError, printable
 
+QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries", "text")
+RUN_NAMES = ("run id", "run ids", "runid", "run", "runs")
 _ID_NAMES = ("id", "question id", "row id", "qid")
 _LONGEST_NAME = 3  # words
 
 
 def plain(name: object) -> str:
-    """`Question_ID`, `questionId` and `question id:` are the same name."""
-    return " ".join(re.findall(r"[^\W_]+|\?", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
+    """`Question_ID`, `questionId` and `question id:` are the same name. `Question #` is not `question`."""
+    return " ".join(re.findall(r"[^\W_]+|[?#]", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
+
+
+def is_id(name: object) -> bool:
+    """Whether it is a name such as `patient_id`, which is of use in every table."""
+    return plain(name).rpartition(" ")[2] in ("id", "qid") or name == "index"
 
 
 def could_be_name(text: str) -> bool:
@@ -34,9 +41,9 @@ class Columns:
         return plain(name) in self.usual
 
     def is_hinted(self, name: object) -> bool:
-        """Whether it is a name such as `Clinical question`."""
-        words = plain(name).split()
-        return self.column is None and self.usual[0] in words and "id" not in words and could_be_name(str(name))
+        """Whether it is a name such as `Clinical question` or `Question text`, and not `Question type`."""
+        hint = re.search(rf"\b{self.usual[0]}( text| wording| asked)?$", plain(name))
+        return self.column is None and bool(hint) and "id" not in plain(name).split() and could_be_name(str(name))
 
     def choose(self, names: Sequence[str]) -> tuple[str, str | None]:
         """The column to ask from, and that of the ids if there is one."""
@@ -46,12 +53,15 @@ class Columns:
             id_name = _given("id_column", self.id_column, names)
         if self.column is not None:
             return _given("column", self.column, names), id_name
-        if (name := _first(self.usual, names)) is not None:
+        hinted = list(filter(self.is_hinted, names))
+        # Beside `Clinical question`, a column named `text` may well be something else.
+        if (name := _first(self.usual[:2] if hinted else self.usual, names)) is not None:
             return name, id_name
-        candidates = names if len(names) == 1 else list(filter(self.is_hinted, names))
+        candidates = names if len(names) == 1 else hinted + list(filter(self.is_named, names))
         if len(candidates) == 1 and candidates[0] != id_name:
             return candidates[0], id_name
-        raise UsageError(f"no column is named {self.usual[0]!r}: choose one with column={listed(names)}")
+        problem = "several columns could be meant" if candidates[1:] else f"no column is named {self.usual[0]!r}"
+        raise UsageError(f"{problem}: choose one with column={listed(names)}")
 
 
 def listed(names: Iterable[object]) -> str:

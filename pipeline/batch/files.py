@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ssepipe.batch.columns import Columns
-from ssepipe.batch.grid import Grid, Line, find_header, records, require_no_header
+from ssepipe.batch.grid import Grid, Line, find_header, looks_titled, records, require_no_header
 from ssepipe.operators.errors import UsageError
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"  # which no text has
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # around what was pasted from a chat
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"')  # under another suffix, or none
 
 
 class FileOptions(TypedDict, total=False):
@@ -24,19 +25,22 @@ class FileOptions(TypedDict, total=False):
     header: bool  # False: the file has no row of names, and its columns are called A, B, C...
 
 
-def read_file(given: str | os.PathLike[str], columns: Columns, options: FileOptions) -> list[Any]:
-    """The file's rows, each as a string or a dict."""
-    path = Path(os.path.expanduser(given))
+def read_file(given: str | os.PathLike[str] | io.IOBase, columns: Columns, options: FileOptions) -> list[Any]:
+    """The rows of a file, which may be an open one. Each is a string or a dict."""
+    place = str(getattr(given, "name", "the file")) if isinstance(given, io.IOBase) else os.path.expanduser(given)
+    path = Path(place)
     suffix = path.suffix.lower()
     try:
-        data = path.read_bytes()
+        data = given.read() if isinstance(given, io.IOBase) else path.read_bytes()
     except (OSError, ValueError) as error:
-        # Without a suffix it may be a question that was taken for a path, and those stay out of messages.
-        name = path.name if re.fullmatch(r"\.[a-z]+", suffix) else "the file"
-        reason = getattr(error, "strerror", None) or "not a path"
-        raise UsageError(f"cannot read {name}: {reason}. A string is a path; put single items in a list") from None
+        reason = getattr(error, "strerror", None) or type(error).__name__
+        if re.fullmatch(r"\.[a-z]+", suffix):
+            raise UsageError(f"cannot read {path.name}: {reason}") from None
+        # It may be a question that was taken for a path, and those stay out of messages.
+        advice = ". A string is a path; put single items in a list" if isinstance(given, str) else ""
+        raise UsageError(f"cannot read the file: {reason}{advice}") from None
     try:
-        rows = _read(data, suffix, columns, options)
+        rows = _read(data.encode() if isinstance(data, str) else data, suffix, columns, options)
         if not rows:
             raise UsageError("it has no rows")
     except UsageError as error:
@@ -46,14 +50,14 @@ def read_file(given: str | os.PathLike[str], columns: Columns, options: FileOpti
 
 def _read(data: bytes, suffix: str, columns: Columns, options: FileOptions) -> list[Any]:
     header = options.get("header", True)
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in (".xlsx", ".xlsm") or (not suffix and data.startswith(b"PK\x03\x04")):
         from ssepipe.batch.workbook import read_sheet
 
         return _of_sheet(read_sheet(data, columns, options.get("sheet")), columns, header)
     if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".text", ".md", ""):
         raise UsageError("this kind of file is not read: save it as .csv, .xlsx, .jsonl or .txt")
     text = _decode(data, options.get("encoding", "utf-8"))
-    if suffix in (".jsonl", ".ndjson", ".json"):
+    if suffix in (".jsonl", ".ndjson", ".json") or _JSON.match(text):
         return _of_json(text)
     separator = options.get("separator")
     if separator is not None and (len(separator := separator.replace("\\t", "\t")) != 1 or separator in '"\r\n'):
@@ -86,7 +90,10 @@ def _of_json(text: str) -> list[Any]:
             line = text.count("\n", 0, found.start()) + 1
             raise UsageError(f"the value that starts on line {line} is not valid JSON") from None
         values.append(value)
-    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    match values:
+        case [list(items)] | [{"questions": list(items)}]:
+            return items
+    return values
 
 
 def _of_sheet(grid: Grid, columns: Columns, header: bool) -> list[Any]:
@@ -111,7 +118,7 @@ def _of_text(text: str, separators: str, columns: Columns, header: bool, *, is_c
         grid = _split(text, separator, strict=True)
     else:
         grid = [Line(number, [line.strip()]) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if header and not found and (is_csv or columns.column):
+    if header and not found and (is_csv or columns.column or looks_titled(grid, columns) or _has_cells(grids)):
         require_no_header(grids[tabular[0]] if tabular else grid, columns, is_table=bool(tabular))
     if found and separator == ",":
         _require_uncut(text.split("\n"), grid, found, columns)
@@ -143,6 +150,15 @@ def _split(text: str, separator: str, *, strict: bool = False) -> Grid:
             problem = "a cell that is too long" if "limit" in str(error) else "a stray or unclosed quote"
             raise UsageError(f"line {number} has {problem}: {advice}") from None
     return grid
+
+
+def _has_cells(grids: dict[str, Grid]) -> bool:
+    """Whether a text file is a table all the same. Commas are no sign, since prose is full of them."""
+    return any(
+        len(grid) > 1 and len(grid[0].cells) > 1 and len({len(line.cells) for line in grid}) == 1
+        for separator, grid in grids.items()
+        if separator != ","
+    )
 
 
 def _is_table(grid: Grid) -> bool:

@@ -41,13 +41,23 @@ def _table_header(top: Grid, columns: Columns) -> Line | None:
         all_names = all(map(could_be_name, line.cells))
         # Else it is prose with a comma in it, in a single column.
         heads_cells = 2 * sum(len(other.cells) > 1 for other in below) > len(below) or (all_names and line is top[0])
-        if heads_cells and any(map(columns.is_named, line.cells)):
+        if heads_cells and any(map(columns.is_named, line.cells)) and not _is_title(line, below, columns):
             return line
         if _asks(line):
             break  # taking a header from further down would drop this row
         if heads_cells and all_names and (hinted == [line] or _has_id(line, columns)):
             likely = likely or line
     return None if _column_heading(top, columns) and likely and not _has_id(likely, columns) else likely
+
+
+def _is_title(line: Line, below: Grid, columns: Columns) -> bool:
+    """Whether it only starts like a header, as "Questions, March" does, and a better one follows."""
+    is_plural = columns.usual[1] in map(plain, line.cells)
+    return not _has_id(line, columns) and any(
+        any(map(columns.is_named, other.cells)) and (is_plural or _has_id(other, columns))
+        for other in takewhile(lambda other: not _asks(other), below[:_TITLE_LINES])
+        if len(other.filled) > 1 and other.filled != line.filled
+    )
 
 
 def _column_heading(top: Grid, columns: Columns) -> Line | None:
@@ -63,6 +73,14 @@ def _asks(line: Line) -> bool:
 
 def _has_id(line: Line, columns: Columns) -> bool:
     return columns.column is None and plain(columns.id_column or "id") in map(plain, line.cells)
+
+
+def looks_titled(grid: Grid, columns: Columns) -> bool:
+    """Whether the first line alone asks nothing, and is set apart or worded as a title would be."""
+    if len(grid) < 3 or "?" in (text := grid[0].filled[0]) or not all(map(_asks, grid[1:])):
+        return False
+    set_apart = grid[1].number - grid[0].number > grid[2].number - grid[1].number
+    return set_apart or text.endswith(":") or text.startswith("#") or columns.usual[1] in plain(text).split()
 
 
 def require_no_header(grid: Grid, columns: Columns, *, is_table: bool) -> None:

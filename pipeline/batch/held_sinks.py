@@ -1,4 +1,4 @@
-"""Keeps a batch's sinks open from its first stream to its last."""
+"""Keeps sinks open from the first stream of a batch or tree to the last, or they would finish files in between."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,8 @@ import os
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
-from ssepipe.operators.errors import SinkError, UsageError
-from ssepipe.sinks.delivery import sink_error
+from ssepipe.operators.errors import UsageError
+from ssepipe.sinks.shared import SharedSink
 from ssepipe.sinks.targets import Target, sink_for
 
 Into = Target | Sequence[Target] | None
@@ -30,22 +30,11 @@ def _path(target: object) -> str | None:
 
 @contextlib.asynccontextmanager
 async def held_open(sinks: Iterable[Any]) -> AsyncIterator[None]:
-    """Enter those that are context managers."""
-    async with contextlib.AsyncExitStack() as stack:
-        for sink in sinks:
-            if isinstance(sink, contextlib.AbstractContextManager | contextlib.AbstractAsyncContextManager):
-                await _call(sink, "enter")
-                stack.push_async_callback(_call, sink, "exit", None, None, None)
-        yield
-
-
-async def _call(sink: Any, step: str, *arguments: None) -> None:
+    held = contextlib.ExitStack()
     try:
-        if isinstance(sink, contextlib.AbstractAsyncContextManager):
-            await getattr(sink, f"__a{step}__")(*arguments)
-        else:
-            await asyncio.to_thread(getattr(sink, f"__{step}__"), *arguments)
-    except (UsageError, SinkError):
-        raise
-    except Exception as error:
-        raise sink_error(sink, error) from error
+        for sink in sinks:
+            if isinstance(sink, SharedSink):
+                held.enter_context(sink)
+        yield
+    finally:
+        await asyncio.to_thread(held.close)

@@ -38,7 +38,7 @@ class NotebookBar:
     def draw(self) -> None:
         progress = self._progress
         notice = progress.notice
-        if notice and progress.over:
+        if notice and progress.stopped and progress.over:
             notice += " The rows so far are in the client's last_batch."
         bar = _bar(progress.counts, progress.size, progress.headline, progress.activity) + _notice(notice)
         bundle = {"text/html": _block(bar), "text/plain": f"{progress.headline} {tally(progress.counts)}"}

@@ -8,6 +8,8 @@ from datetime import timedelta
 from typing import Protocol
 
 from ssepipe.batch.throttle import Throttle
+from ssepipe.batch.transport import Outage
+from ssepipe.operators.errors import printable
 from ssepipe.operators.status import Status
 
 _EVERY = 0.25  # seconds
@@ -19,13 +21,13 @@ class View(Protocol):
 
 
 class Progress:
-    def __init__(self, total: int | None, throttle: Throttle, *, shown: bool) -> None:
+    def __init__(self, total: int | None, throttle: Throttle, outage: Outage, *, shown: bool) -> None:
         self.total = total
         self.counts: Counter[Status] = Counter()
         self.running = 0
         self.stopped: str | None = None
         self.over = False
-        self._throttle, self._shown = throttle, shown
+        self._throttle, self._outage, self._shown = throttle, outage, shown
         self._started = time.monotonic()
         self._view: View | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -63,6 +65,8 @@ class Progress:
             return f"Stopping: {self.stopped}. Waiting for the answers that are under way."
         if self._throttle.pause and not self.over:
             return f"The service asked to slow down: going on in {self._throttle.pause:.0f} s."
+        if self._outage.cause:
+            return f"The service cannot be reached: {printable(self._outage.cause)}."
         return None
 
     def _tick(self) -> None:

@@ -17,12 +17,12 @@ class Results(Sequence[Result]):
         results: Sequence[Result] = (),
         *,
         stopped: str | None = None,
-        id_name: str | None = None,
+        id_names: Sequence[str] = (),
         index: Any = None,
     ) -> None:
         self._results = list(results)
         self.stopped = stopped  # why the batch did not run to its end
-        self._id_name, self._index = id_name, index
+        self._ids, self._index = id_names, index
 
     def __len__(self) -> int:
         return len(self._results)
@@ -35,7 +35,7 @@ class Results(Sequence[Result]):
         if not isinstance(place, slice):
             return self._results[place]
         index = None if self._index is None else self._index[place]
-        return Results(self._results[place], id_name=self._id_name, index=index)
+        return Results(self._results[place], id_names=self._ids, index=index)
 
     def __eq__(self, other: object) -> bool:
         return self._results == list(other) if isinstance(other, Results | list) else NotImplemented
@@ -53,10 +53,6 @@ class Results(Sequence[Result]):
     def counts(self) -> Counter[Status]:
         """How many rows have each status."""
         return Counter(result.status for result in self._results)
-
-    @property
-    def _ids(self) -> list[str]:
-        return [] if self._id_name is None else [str(self._id_name)]
 
     def to_pandas(self, table: str = "results") -> Any:
         """One of the tables as a pandas `DataFrame`. Each has the rows' ids; `chunks` needs `keep_chunks=True`."""

@@ -1,6 +1,7 @@
 """Whatever a batch is given, as rows."""
 
 import asyncio
+import io
 import math
 import numbers
 import os
@@ -11,7 +12,7 @@ from uuid import UUID
 
 import attrs
 
-from ssepipe.batch.columns import Columns
+from ssepipe.batch.columns import Columns, is_id
 from ssepipe.batch.files import FileOptions, read_file
 from ssepipe.clients.base import fingerprint
 from ssepipe.operators.errors import UsageError
@@ -33,7 +34,7 @@ class Rows:
 
     def __init__(self, items: Iterable[Any] | AsyncIterable[Any], columns: Columns, index: Any = None) -> None:
         self.index = index  # a pandas input's row numbers, unless they are 0, 1, 2...
-        self.id_name: str | None = None
+        self.id_names: dict[str, None] = {}  # the labels that tell which row it is, in order
         self.total = len(items) if isinstance(items, Sized) else None
         self._items, self._columns = items, columns
         self._names: tuple[str, str | None] | None = None
@@ -44,7 +45,7 @@ class Rows:
 
     @classmethod
     async def of(cls, given: Input, columns: Columns, options: FileOptions) -> "Rows":
-        if isinstance(given, str | os.PathLike):
+        if isinstance(given, str | os.PathLike | io.IOBase):
             return cls(await asyncio.to_thread(read_file, given, columns, options), columns)
         if options:
             raise UsageError(f"{min(options)}= applies only to a file")
@@ -56,8 +57,8 @@ class Rows:
             return cls(given.to_pylist(), columns)
         if isinstance(given, Mapping):
             return cls(_of_mapping(given), columns)
-        if isinstance(given, bytes) or hasattr(given, "read") or not isinstance(given, Iterable | AsyncIterable):
-            raise UsageError(f"a batch takes a list, an iterator, a data frame or a path, not {type(given).__name__}")
+        if isinstance(given, bytes) or not isinstance(given, Iterable | AsyncIterable):
+            raise UsageError(f"a batch takes a list, an iterator, a data frame or a file, not {type(given).__name__}")
         return cls(given, columns)
 
     async def __aiter__(self) -> AsyncIterator[Row]:
@@ -71,6 +72,8 @@ class Rows:
     def _row(self, item: Any) -> Row:
         if hasattr(item, "_asdict"):
             item = item._asdict()
+        elif isinstance(item, tuple) and len(item) == 2 and hasattr(item[1], "keys"):  # as from `items` or `iterrows`
+            item = {"id": item[0], **item[1]}
         if isinstance(item, Mapping) and item:
             name, id_name = self._names = self._names or self._columns.choose(list(item))
             subject, row_id = item.get(name), None if id_name is None else item.get(id_name)
@@ -83,7 +86,7 @@ class Rows:
         else:
             subject = item[0] if isinstance(item, tuple | list) and item else item
             id_name, row_id, labels = None, None, {}
-        self.id_name = self.id_name or id_name
+        self.id_names |= dict.fromkeys(name for name in labels if name == str(id_name) or is_id(name))
         subject = _text(subject) if isinstance(subject, str | numbers.Real | UUID) else None
         digest = fingerprint([_text(row_id), subject])
         self._seen[digest] += 1
@@ -102,7 +105,7 @@ def _of_mapping(given: Mapping[Any, Any]) -> list[Any]:
         if len(set(map(len, given.values()))) > 1:
             raise UsageError("the columns differ in length")
         return [dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)]
-    return [{"id": key, **value} if isinstance(value, Mapping) else (key, value) for key, value in given.items()]
+    return list(given.items())
 
 
 def _of_pandas(given: Any, columns: Columns) -> Rows:
@@ -123,4 +126,7 @@ def _of_pandas(given: Any, columns: Columns) -> Rows:
     records = frame.astype(object).where(frame.notna(), None).to_dict("records")
     if named and index.nlevels == 1 and columns.id_column is None and columns.choose(list(frame))[1] is None:
         columns = attrs.evolve(columns, id_column=index.name)
+    if own_numbers and not (columns.id_column or any(map(is_id, frame))):  # they may be ids all the same
+        records = [{"index": number, **record} for number, record in zip(index.tolist(), records, strict=True)]
+        columns = attrs.evolve(columns, column=columns.choose(list(frame))[0])
     return Rows(records, columns, index if own_numbers else None)

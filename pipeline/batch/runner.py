@@ -42,7 +42,7 @@ class Runner:
     def results(self) -> Results:
         results = [row.snapshot() if isinstance(row, Stream) else row for row in self._begun]
         index = None if self._rows.index is None else self._rows.index[: len(results)]
-        return Results(results, stopped=self._progress.stopped, id_name=self._rows.id_name, index=index)
+        return Results(results, stopped=self._progress.stopped, id_names=list(self._rows.id_names), index=index)
 
     async def run(self) -> None:
         # In a task of its own, so that cancelling never lands in the middle of closing a sink.

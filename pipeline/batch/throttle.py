@@ -3,23 +3,20 @@
 import asyncio
 import contextlib
 
-import attrs
-
-from ssepipe.http.transport import Transport
-from ssepipe.operators.errors import Refused, StreamError
-from ssepipe.operators.flow import Flow
-from ssepipe.operators.notices import Notice, Reconnecting, Responded
-from ssepipe.operators.request import Request
+from ssepipe.operators.errors import StreamError
 from ssepipe.operators.retry import Retry
-from ssepipe.pipe import Pipe
-from ssepipe.source import Emit, produced_by
 
-_EASING = 0.85  # of the gap, with each request that is accepted
+# Strain rises by 1 with each 429, and each accepted request takes off a little less. So the gap between requests
+# settles where most are accepted, and 429s that come by chance, however slowly one asks, open none.
+_RELIEF = 0.6
+_FREE_STRAIN = 4  # up to which there is no gap
+_DOUBLING = 4  # strain that doubles the gap
+_MOST_STRAIN = 28  # where the gap is four times `Retry.first_delay`
 _PATIENCE = 4  # pauses in a row for each of `Retry.attempts`: enough to sit out a limit that is set by the minute
 
 
 class Throttle:
-    """A 429 pauses everyone and widens the gap between requests; accepted requests narrow it again."""
+    """A 429 pauses everyone and many open a gap between requests; accepted requests narrow it again."""
 
     def __init__(self, retry: Retry) -> None:
         self.streaming = 0  # responses under way, whose end may be what the service waits for
@@ -27,7 +24,7 @@ class Throttle:
         self._now = asyncio.get_running_loop().time
         self._queue = asyncio.Lock()
         self._closed = asyncio.Event()
-        self._gap = 0.0
+        self._strain = 0.0
         self._pauses = 0  # since a request was last accepted
         self._last_sent = self._paused_at = self._paused_until = float("-inf")
 
@@ -45,7 +42,7 @@ class Throttle:
         """Wait until a request may go, and return the time."""
         async with self._queue:
             while not self._closed.is_set():
-                wait = max(self.pause, self._last_sent + self._gap - self._now())
+                wait = max(self.pause, self._last_sent + self.gap - self._now())
                 if wait <= 0:
                     self._last_sent = self._now()
                     return self._last_sent
@@ -55,12 +52,13 @@ class Throttle:
 
     def accepted(self) -> None:
         self._pauses = 0
-        self._gap *= _EASING
+        self._strain = max(self._strain - _RELIEF, 0)
 
     def refused(self, sent_at: float, retry_after: float | None) -> None:
         retry, wait = self._retry, retry_after or 0
-        if sent_at >= self._paused_at:  # requests that were already on their way tell nothing new
-            self._widen_gap()
+        if self._pauses < 2:  # a longer series is a limit's window, which no gap would shorten
+            self._strain = min(self._strain + 1, _MOST_STRAIN)
+        if sent_at >= self._paused_at:  # requests that were already on their way do not prolong the pause
             if self.patient:
                 wait = max(wait, retry.delay(self._pauses))
             if not (self.streaming and self._pauses >= retry.attempts > 0):  # patience lasts while a stream does
@@ -68,60 +66,12 @@ class Throttle:
             self._paused_at = self._now()
         self._paused_until = max(self._paused_until, self._now() + wait)
 
-    def _widen_gap(self) -> None:
-        """A lone 429 may be chance, and a long series is a limit's window. Only the second in a row counts fully."""
-        if self._pauses < 2:
-            unit = min(self._retry.first_delay, self._retry.max_delay)
-            widest = 4 * unit if self._pauses else unit / 2
-            self._gap = max(self._gap, min(2 * self._gap, widest), unit / 8)
+    @property
+    def gap(self) -> float:
+        """Seconds from one request to the next, at least."""
+        widest = 4 * min(self._retry.first_delay, self._retry.max_delay)
+        return widest / 2 ** ((_MOST_STRAIN - self._strain) / _DOUBLING) if self._strain > _FREE_STRAIN else 0
 
     def close(self) -> None:
         """Let no more requests go."""
         self._closed.set()
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class ThrottledTransport(Transport):
-    throttle: Throttle
-
-    def stream(self, request: Request) -> Pipe[bytes]:
-        return produced_by(_Exchanges(self, request).run)
-
-
-@attrs.define
-class _Exchanges:
-    """The requests of one stream."""
-
-    transport: ThrottledTransport
-    request: Request
-    taken: bool = False  # from then on it jumps the queue, as a cut answer can be fetched again only for a while
-
-    async def run(self, emit: Emit[bytes], flow: Flow) -> None:
-        throttle = self.transport.throttle
-        while True:
-            sent_at = asyncio.get_running_loop().time() if self.taken else await throttle.turn()
-            try:
-                return await self._exchange(emit, flow)
-            except Refused as refusal:
-                if refusal.http_status != 429 or (refusal.retry_after or 0) > self.transport.limits.retry_after:
-                    raise
-                throttle.refused(sent_at, refusal.retry_after)
-                if self.taken or not throttle.patient:
-                    raise
-                flow.notify(Reconnecting(refusal, throttle.pause))
-
-    async def _exchange(self, emit: Emit[bytes], flow: Flow) -> None:
-        throttle, streaming = self.transport.throttle, False
-
-        def hear(notice: Notice) -> None:
-            nonlocal streaming
-            if isinstance(notice, Responded) and notice.accepted:
-                self.taken = streaming = True
-                throttle.streaming += 1
-                throttle.accepted()
-            flow.notify(notice)
-
-        try:
-            await self.transport._exchange(self.request, emit, flow.but(notify=hear))
-        finally:
-            throttle.streaming -= streaming

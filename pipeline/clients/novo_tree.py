@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import attrs
 
+from ssepipe.batch.held_sinks import held_open, sinks_for
 from ssepipe.blocking import iterate_blocking
 from ssepipe.inbox import iterate
 from ssepipe.operators.chunks import Chunk
@@ -24,8 +25,7 @@ from ssepipe.operators.gate import Gate
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Operator, Tap, lift
 from ssepipe.pipe import Pipe
-from ssepipe.sinks.shared import SharedSink
-from ssepipe.sinks.targets import Target, sink_for
+from ssepipe.sinks.targets import Target
 from ssepipe.source import Emit, produced_by
 from ssepipe.stream import Stream
 
@@ -138,21 +138,15 @@ class Tree(Pipe[Branch]):
 
     async def into(self, *targets: Target, check: bool = True) -> list[Result]:  # type: ignore[override]
         """Like `results`, writing every stream to the sinks. A sink's failure is raised whatever `check` is."""
-        sinks = [sink_for(target) for target in targets]
+        sinks = sinks_for(targets)
         walk = _Walk(self._open_stream)
 
         async def write(branch: Branch) -> Result:
             async with walk.connections:
                 return await branch.stream.into(*sinks, check=check and branch.parent is None)
 
-        held = contextlib.ExitStack()  # or a sink would finish its files between one stream and the next
-        try:
-            for sink in sinks:
-                if isinstance(sink, SharedSink):
-                    held.enter_context(sink)
+        async with held_open(sinks):
             return await walk.visit_all(write, Gate())
-        finally:
-            await asyncio.to_thread(held.close)
 
     async def _one_at_a_time(self) -> AsyncGenerator[Branch, None]:
         idle = Gate()  # shut while the loop's body runs: the streams that wait their turn are not being ignored

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ssepipe
-from ssepipe.batch.clients import QUESTION_NAMES
-from ssepipe.batch.columns import Columns
+from ssepipe.batch.columns import QUESTION_NAMES, Columns
 from ssepipe.batch.rows import Rows
 
 TABLE = [["id", "question", "arm"], ["007", "For a child, what dose?", "a"], ["010", "Is 5 µg; or 6 safe?", ""]]
@@ -56,7 +55,10 @@ def as_xlsx(formats=(), **sheets):
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     bom=st.sampled_from(["", "\ufeff"]),
     title=st.sampled_from(
-        [[], [["Questions"]], [["Questions", "", ""]], [["Review, March"], []], [["Exported", "2020"]], [["Why ask?"]]]
+        [
+            *([], [["Questions"]], [["Questions", "", ""]], [["Questions", "March"]], [["Review, March"], []]),
+            *([["Exported", "2020"]], [["Why ask?"]]),
+        ]
     ),
     gap=st.sampled_from([[], [[]], [["", "", ""]], [[" "]], [TABLE[0]]]),
     margin=st.sampled_from([[], [""]]),
@@ -80,6 +82,9 @@ def test_a_table_however_it_is_saved(read, separator, ending, bom, title, gap, m
         ("q.TXT", "\ufeff" + LINES.replace("\n", " \r\n\r\n")),
         ("q.txt", "Questions:\n" + LINES),
         ("q.jsonl", '\ufeff"{}"\r\n\r\n{{"question": "{}"}}'.format(*QUESTIONS)),
+        ("q.txt", '{{"question": "{}"}}\n{{"question": "{}"}}'.format(*QUESTIONS)),
+        ("q", as_xlsx(One=zip(QUESTIONS))),
+        ("q.json", '{{"questions": ["{}", "{}"]}}'.format(*QUESTIONS)),
         ("q.json", '[\n"{}",\n"{}"\n]'.format(*QUESTIONS)),
         ("q.xlsx", as_xlsx(One=zip(QUESTIONS))),
     ],
@@ -123,6 +128,7 @@ def test_a_workbook(read):
         ("q.csv", as_csv(TABLE).encode("utf-16"), "encoding=", {"encoding": "utf-16"}, CLEAN),
         ("q.csv", as_csv(TABLE, delimiter="^"), "separator=", {"separator": "^"}, CLEAN),
         ("q.csv", "Frage\n" + LINES, "line 1 could be a heading", {"column": "Frage"}, PLAIN),
+        ("q.txt", "For the March review\n\n" + LINES, "line 1 could be", {"column": "For the March review"}, PLAIN),
         ("q.csv", "Dose\nWhy?", "header=False", {"header": False}, [("Dose", {}), ("Why?", {})]),
         (
             "q.csv",
@@ -138,6 +144,7 @@ def test_a_workbook(read):
             {"header": False, "column": "B"},
             [("Why?", {"A": "1"}), ("How?", {"A": "2"})],
         ),
+        ("q.txt", "nr\tfrage\n1\tWas?", "found 'nr', 'frage'", {"column": "Frage"}, [("Was?", {"nr": "1"})]),
         ("q.csv", "Liste\nnr;frage\n1;Was?", "found 'nr', 'frage'", {"column": "Frage"}, [("Was?", {"nr": "1"})]),
         ("q.xlsx", as_xlsx(Old=TABLE[:2], New=TABLE), "sheet= .found 'Old', 'New'", {"sheet": "New"}, CLEAN),
     ],

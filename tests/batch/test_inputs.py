@@ -22,6 +22,7 @@ WITH_IDS = {
     "pandas with the index twice": pd.DataFrame(COLUMNS).set_index("id", drop=False),
     "pandas indexed by question": pd.DataFrame(COLUMNS).set_index("question"),
     "series": pd.Series(QUESTIONS, index=IDS, name="text"),
+    "iterrows": list(pd.DataFrame({"question": QUESTIONS}, index=IDS).iterrows()),
     "polars": pl.DataFrame(COLUMNS),
     "arrow": pa.table(COLUMNS),
     "a longer name": pd.DataFrame({"id": IDS, "Clinical question": QUESTIONS}),
@@ -60,12 +61,26 @@ async def test_the_other_tables_carry_the_ids(vera):
     assert set(results.to_pandas("citations")["case"]) == set(results.to_polars("sources")["case"]) == {"007"}
 
 
+async def test_ids_under_other_names_reach_the_other_tables(vera):
+    named = await vera.ask_many([{"patient_id": "p1", "question": "A?"}])
+    assert set(named.to_pandas("citations")["patient_id"]) == {"p1"}
+    numbered = await vera.ask_many(pd.Series(QUESTIONS, index=[101, 205]))
+    assert set(numbered.to_pandas("citations")["index"]) == {101, 205}
+
+
+async def test_question_numbers_are_not_asked(vera):
+    (result,) = await vera.ask_many([{"Question #": 1, "Question": "A?"}])
+    assert result.info.question == "A?"
+
+
 @pytest.mark.parametrize(
     ("given", "options", "message"),
     [
         ([{"left": "A?", "right": "B?"}], {}, r"column= \(found 'left', 'right'\)"),
         (iter([{"id": 1}, *RECORDS]), {}, "no column is named 'question'"),
         ([{"id": 1, "weight": 70}], {}, "no column is named 'question'"),
+        ([{"Clinical question": "A?", "text": "notes"}], {}, "choose one with column="),
+        ([{"Question type": "dosing", "wording": "A?"}], {}, "choose one with column="),
         (RECORDS, {"column": "text"}, "column='text' names no column"),
         (RECORDS, {"id_column": "case"}, "id_column='case' names no column"),
         ([(1, "A?", "x")], {}, "3 values"),

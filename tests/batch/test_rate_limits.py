@@ -3,6 +3,7 @@ import time
 import pytest
 
 import ssepipe
+from ssepipe.batch.throttle import Throttle
 from ssepipe.testing import Cut, Refuse, Stall
 
 QUESTIONS = [f"Case {number}?" for number in range(60)]
@@ -61,3 +62,14 @@ async def test_a_wait_past_the_limit_stops_the_batch(server, vera):
     with pytest.raises(ssepipe.LimitExceeded):
         await vera.ask_many(QUESTIONS, concurrency=2)
     assert len(server.requests) <= 2
+
+
+async def test_429s_that_come_by_chance_leave_no_gap_between_requests():
+    throttle = Throttle(ssepipe.Retry(first_delay=0.001))
+    for number in range(30):
+        throttle.refused(await throttle.turn(), None) if number % 3 == 0 else throttle.accepted()
+    assert throttle.gap == 0
+    for _ in range(15):
+        throttle.refused(await throttle.turn(), None)
+        throttle.accepted()
+    assert throttle.gap > 0

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ssepipe
-from ssepipe.testing import Refuse
+from ssepipe.testing import Refuse, Server
 
 QUESTIONS = [f"Case {number}?" for number in range(6)]
 
@@ -83,7 +83,7 @@ async def test_failures_are_asked_again_only_on_request(server, vera, store):
 async def test_nothing_is_left_in_doubt_by_a_wrong_key_or_a_rate_limit(server, vera, store):
     with pytest.raises(ssepipe.Refused):
         await ssepipe.Vera(api_key="wrong", base_url=server.url).ask_many(QUESTIONS, concurrency=4, into=store)
-    server.faults = [Refuse(429, retry_after=30), Refuse(401)]
+    server.faults = [Refuse(429, retry_after=2), Refuse(401)]  # short, as the pause may hold back the 401
     with pytest.raises(ssepipe.Refused):
         await vera.ask_many(QUESTIONS[::-1], concurrency=2, into=store)
     assert (await vera.ask_many(QUESTIONS, into=store)).counts == {"completed": 6}
@@ -98,3 +98,19 @@ async def test_the_question_file_is_never_written_to(vera, tmp_path):
     (path := tmp_path / "questions.jsonl").write_text('"A?"\n')
     with pytest.raises(ssepipe.UsageError, match="read from"):
         await vera.ask_many(path, into=str(path))
+
+
+async def test_a_rerun_finds_the_answers_when_the_service_has_moved_to_another_port(server, vera, store):
+    first = await vera.ask_many(QUESTIONS, into=store)
+    async with Server() as moved:
+        assert await ssepipe.Vera(moved.api_key, moved.url).ask_many(QUESTIONS, into=store) == first
+        for endpoint in (server, moved):  # two stock endpoints may be two models
+            await ssepipe.AiSdk(endpoint.chat_url).ask_many(["A?"], into=store)
+        assert asked(moved) == {"A?": 1}
+
+
+async def test_files_that_cannot_be_resumed_from_are_warned_of(vera, store, caplog):
+    await vera.ask_many(["A?"], into=[store, store.with_name("both.csv")])
+    assert not caplog.records
+    await vera.ask_many(["A?"], into=store.with_name("alone.csv"))
+    assert "ask every question again" in caplog.text

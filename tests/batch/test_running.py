@@ -1,9 +1,13 @@
 import asyncio
+import contextlib
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import ssepipe
+from ssepipe.sinks.shared import SharedSink
 from ssepipe.testing import Cut, Refuse, Stall
 
 QUESTIONS = [f"What about case {number}?" for number in range(12)]
@@ -97,8 +101,9 @@ async def test_a_failing_sink_stops_the_paying(server, vera):
     assert statuses(caught.value.results) == ["completed"] * 2
 
 
-class Held(ssepipe.sinks.Sink):
+class Held(SharedSink):
     def __init__(self, fails=None):
+        super().__init__("held")
         self.calls, self.threads, self.fails = [], set(), fails
 
     def note(self, call):
@@ -107,11 +112,8 @@ class Held(ssepipe.sinks.Sink):
         if call == self.fails:
             raise OSError(5, "Broken")
 
-    def __enter__(self):
-        self.note("enter")
-
-    def __exit__(self, *_):
-        self.note("exit")
+    def _finish(self):
+        self.note("finish")
 
     def write(self, batch): ...
 
@@ -121,15 +123,27 @@ class Held(ssepipe.sinks.Sink):
 
 async def test_sinks_are_held_open_off_the_loop(vera):
     await vera.ask_many(["One?", "", "Two?"], into=[sink := Held(), sink])
-    assert sink.calls == ["enter", "close", "close", "close", "exit"]
+    assert sink.calls == ["close", "close", "close", "finish"]
     assert threading.current_thread() not in sink.threads
 
 
-@pytest.mark.parametrize(("step", "paid"), [("enter", 0), ("exit", 2)])
-async def test_a_sink_that_fails_at_either_end_loses_nothing(server, vera, step, paid):
+async def test_a_sink_that_its_owner_has_entered_is_left_open(vera):
+    class Own(contextlib.ExitStack):
+        def write(self, batch): ...
+
+        def close(self, result): ...
+
+    closed = []
+    with Own() as sink:
+        sink.callback(closed.append, True)
+        await vera.ask_many(["One?"], into=sink)
+        assert not closed
+
+
+async def test_a_sink_that_fails_to_finish_loses_nothing(server, vera):
     with pytest.raises(ssepipe.SinkError, match="Broken") as caught:
-        await vera.ask_many(QUESTIONS[:2], into=Held(fails=step))
-    assert len(caught.value.results) == len(server.requests) == paid
+        await vera.ask_many(QUESTIONS[:2], into=Held(fails="finish"))
+    assert len(caught.value.results) == len(server.requests) == 2
 
 
 async def test_cancelling_keeps_what_has_arrived_and_leaves_nothing_running(server, vera):
@@ -141,7 +155,7 @@ async def test_cancelling_keeps_what_has_arrived_and_leaves_nothing_running(serv
     with pytest.raises(asyncio.CancelledError):
         await batch
     assert vera.last_batch.counts == {"completed": 3, "incomplete": 2}
-    assert sink.calls == ["enter", *["close"] * 5, "exit"]
+    assert sink.calls == [*["close"] * 5, "finish"]
     await server.until_idle()
     assert not [task for task in asyncio.all_tasks() if "Runner" in repr(task) or "Stream." in repr(task)]
 
@@ -211,3 +225,8 @@ async def test_the_notebook_view_keeps_text_as_text_and_shows_failures(server, v
     assert "&lt;img src=x&gt;" in page and "<img" not in page
     assert "12 completed" in page and "1 failed" in page
     assert QUESTIONS[7] not in page
+
+
+def test_a_client_imports_the_batch_machinery_only_for_a_batch():
+    code = "import sys; from ssepipe import Vera; print(*(m for m in sys.modules if m.startswith('ssepipe.batch.')))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["ssepipe.batch.clients"]

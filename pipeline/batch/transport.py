@@ -1,0 +1,124 @@
+"""Sends a batch's requests, so that what one row learns of the service serves them all."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+import attrs
+
+from ssepipe.batch.throttle import Throttle
+from ssepipe.http.transport import Transport
+from ssepipe.operators.errors import Refused, Unreachable
+from ssepipe.operators.flow import Flow
+from ssepipe.operators.notices import Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.request import Request
+from ssepipe.operators.stage import connect
+from ssepipe.pipe import Pipe
+from ssepipe.source import Emit, produced_by
+
+
+@attrs.define
+class Outage:
+    """Once one row has spent its retries on a service that cannot be reached, the others need not spend theirs."""
+
+    attempts: int
+    cause: str | None = None  # of the latest failure to connect, until the service responds
+    certain: bool = False
+    hopeless_until: float = float("-inf")
+
+    def over(self) -> None:
+        self.cause, self.certain = None, False
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class BatchTransport(Transport):
+    throttle: Throttle
+    outage: Outage
+
+    def stream(self, request: Request) -> Pipe[bytes]:
+        requests = _Requests(super().stream(request), self.throttle, self.outage, self.limits.retry_after)
+        return produced_by(requests.send)
+
+
+@attrs.define
+class _Requests:
+    """Those of one stream."""
+
+    source: Pipe[bytes]
+    throttle: Throttle
+    outage: Outage
+    longest_wait: float
+    taken: bool = False  # from then on it jumps the queue, as a cut answer can be fetched again only for a while
+    misses: int = 0
+
+    async def send(self, emit: Emit[bytes], flow: Flow) -> None:
+        throttle = self.throttle
+        while True:
+            sent_at = _now() if self.taken else await throttle.turn()
+            try:
+                with self._minding_outage(flow):
+                    return await self._exchange(emit, flow)
+            except Refused as refusal:
+                if refusal.http_status != 429 or (refusal.retry_after or 0) > self.longest_wait:
+                    raise
+                throttle.refused(sent_at, refusal.retry_after)
+                if self.taken or not throttle.patient:
+                    raise
+                flow.notify(Reconnecting(refusal, throttle.pause))
+
+    @contextlib.contextmanager
+    def _minding_outage(self, flow: Flow) -> Iterator[None]:
+        """In an outage a row gets one try. One that took long to fail stands for the rows of as long again."""
+        outage, began = self.outage, _now()
+        if outage.certain and outage.cause and began < outage.hopeless_until and not self.taken:
+            flow.notify(Requesting())  # or the error would be taken to clear an earlier request that is in doubt
+            error = Unreachable(outage.cause)
+            error.lasting = True
+            raise error
+        try:
+            yield
+        except Unreachable as error:
+            self.misses += 1
+            outage.cause, outage.hopeless_until = error.cause, _now() + (_now() - began)
+            if not self.taken:
+                error.lasting |= outage.certain
+                outage.certain |= self.misses > outage.attempts > 0
+            raise
+
+    async def _exchange(self, emit: Emit[bytes], flow: Flow) -> None:
+        streaming = False
+
+        def hear(notice: Notice) -> None:
+            nonlocal streaming
+            if isinstance(notice, Responded):
+                self.outage.over()
+                if notice.accepted and not reading.ended.done():
+                    self.taken = streaming = True
+                    self.throttle.streaming += 1
+                    self.throttle.accepted()
+            flow.notify(notice)
+
+        reading = _Reading(emit, asyncio.get_running_loop().create_future())
+        with connect(self.source, reading, flow.but(notify=hear)):
+            try:
+                await reading.ended
+            finally:
+                self.throttle.streaming -= streaming
+
+
+@attrs.frozen
+class _Reading:
+    on_next: Emit[bytes]
+    ended: asyncio.Future[None]
+
+    def on_error(self, error: Exception) -> None:
+        if not self.ended.done():  # else it was cancelled
+            self.ended.set_exception(error)
+
+    def on_completed(self) -> None:
+        if not self.ended.done():
+            self.ended.set_result(None)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

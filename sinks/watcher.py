@@ -8,7 +8,7 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.result import Result
 from ssepipe.sinks.protocol import Batch, Sink
 
-_REST_PER_WORK = 9
+REST_PER_WORK = 9
 
 
 class Watcher(Sink):
@@ -48,4 +48,4 @@ class Watcher(Sink):
                 self.look(snapshot())
         except Exception as error:  # the stream hears of it with the next write
             self._failure = error
-        self._rest = max(self.interval, _REST_PER_WORK * (time.thread_time() - began))
+        self._rest = max(self.interval, REST_PER_WORK * (time.thread_time() - began))

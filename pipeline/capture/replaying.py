@@ -45,17 +45,16 @@ def replay(
     """
     chosen = dialects.named(dialect)
     try:
-        return checked_replay(path, chosen, keep_chunks=keep_chunks, limits=limits)
+        return checked_replay(CaptureFile(path), chosen, keep_chunks=keep_chunks, limits=limits)
     except StreamError as error:  # raised where all others are: from the stream
         failed = Recipe(source=reactivex.throw(error), dialect=dialects.AI_SDK, info=StreamInfo())
         return Replay(failed, keep_chunks=keep_chunks)
 
 
 def checked_replay(
-    path: Origin, dialect: Dialect | None, *, keep_chunks: bool = False, limits: Limits = LIMITS
+    file: CaptureFile, dialect: Dialect | None, *, keep_chunks: bool = False, limits: Limits = LIMITS
 ) -> Replay:
     """Like `replay`, but a file that is no capture is refused at once, before any sink is opened."""
-    file = CaptureFile(path)
     found = survey(file, limits)
     chosen = dialect or dialects.named(found.info.dialect)
     assert chosen

@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is quick."""
 
 import io
+import logging
 import os
 import sys
 from typing import NoReturn
@@ -17,6 +18,7 @@ def main() -> NoReturn:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    logging.basicConfig(format="ssepipe: %(message)s")
     try:
         code = app(sys.argv[1:] or ["--help"], prog_name="ssepipe", standalone_mode=False)
     except typer.TyperException as error:

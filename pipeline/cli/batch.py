@@ -1,6 +1,8 @@
 """`ssepipe batch`."""
 
+from collections import defaultdict
 from collections.abc import Awaitable
+from itertools import islice
 from typing import Any
 
 from rich.console import Console
@@ -15,7 +17,7 @@ from ssepipe.operators.exports.plain import one_line
 from ssepipe.operators.result import Result
 from ssepipe.sinks.terminal.views import Finished
 
-_MOST_NAMED = 10  # rows that are not whole
+_MOST_NAMED = 10  # causes for which rows are not whole
 
 
 async def run_batch(client: Any, batch: Awaitable[Results], output: Output, *, stored: bool) -> Exit:
@@ -48,8 +50,10 @@ def _heading(number: int, result: Result) -> str:
 
 
 def _say_outcome(results: Results) -> None:
-    broken = [(number, result) for number, result in enumerate(results, 1) if not result.status.whole]
-    if not results.stopped:  # then they share a cause, which is told once
-        for number, result in broken[:_MOST_NAMED]:
-            say(f"row {number}: {result.status}: {result.error}")
+    broken: defaultdict[str, list[int]] = defaultdict(list)
+    for number, result in enumerate(results, 1):
+        if not (result.status.whole or results.stopped):  # what stopped a batch is told once, elsewhere
+            broken[f"{result.status}: {result.error}"].append(number)
+    for cause, (first, *others) in islice(broken.items(), _MOST_NAMED):
+        say(f"row {first}{f' and {len(others):,} more' if others else ''}: {cause}")
     say(tally(results.counts) + (", then the batch stopped" if results.stopped else ""))

@@ -1,6 +1,9 @@
 """The commands and their arguments."""
 
+import io
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -48,7 +51,10 @@ def demo(pace: o.Pace = 0.035, seed: o.Seed = 0) -> None:
 def ask(
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="The question, or - to read it from stdin.")],
     url: o.Url = None,
-    thread: Annotated[str | None, typer.Option(metavar="ID", help="Follow up in this Vera thread.")] = None,
+    base_url: o.BaseUrl = None,
+    thread: Annotated[
+        str | None, typer.Option("--thread", "--thread-id", metavar="ID", help="Follow up in this Vera thread.")
+    ] = None,
     tools: o.Tools = None,
     suggestions: o.Suggestions = False,
     name: Annotated[
@@ -78,7 +84,7 @@ def ask(
     connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
 
     async def command() -> Exit:
-        client, asked_with = _asker(url, connection, tools, suggestions, thread)
+        client, asked_with = _asker(url, base_url, connection, tools, suggestions, thread)
         stored_as = {} if name is None else {"key": name, "again": again}
         return await show(client.ask(question, **asked_with, **stored_as), output, into)
 
@@ -88,6 +94,7 @@ def ask(
 @app.command()
 def tail(
     source: Annotated[str, typer.Argument(metavar="RUN_OR_URL", help="A Novo run's id, or any event stream's URL.")],
+    base_url: o.BaseUrl = None,
     worker: Annotated[str | None, typer.Option(metavar="REF", help="Follow this worker of the run.")] = None,
     after: Annotated[int | None, typer.Option(min=0, metavar="CURSOR", help="Skip the run up to here.")] = None,
     dialect: o.Dialect = None,
@@ -105,13 +112,16 @@ def tail(
     """Follow a Novo run or any event stream. A run needs NOVO_API_KEY and NOVO_BASE_URL."""
     from ssepipe.cli.answers import Output
     from ssepipe.cli.tail import tail_run, tail_url
+    from ssepipe.clients.novo import Novo
 
     output = Output.chosen(json=json, chunks=chunks, plain=plain)
     connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
+    if "." in source and os.path.isfile(source):
+        raise typer.TyperException("that is a file: show it with `ssepipe replay`")
     if "/" not in source:
         o.refuse_given("with a run's id", dialect=dialect, events=events)
-        run(lambda: tail_run(source, worker, after, connection, output, into))
-    o.refuse_given("with a URL", worker=worker, after=after)
+        run(lambda: tail_run(Novo(base_url=base_url, **connection), source, worker, after, output, into))
+    o.refuse_given("with a URL", base_url=base_url, worker=worker, after=after)
     if events:
         o.refuse_given("with --events", dialect=dialect, into=into)
     run(lambda: tail_url(source, dialect, connection, output, into, only_events=events))
@@ -127,21 +137,20 @@ def replay(
     plain: o.Plain = False,
 ) -> None:
     """Show the answer in a capture file. It may be one that curl saved."""
-    from ssepipe.capture.replaying import checked_replay
-    from ssepipe.cli.answers import Output, show
-    from ssepipe.operators import dialects
+    from ssepipe.cli.answers import Output
+    from ssepipe.cli.replay import replay_capture
 
     output = Output.chosen(json=json, chunks=chunks, plain=plain)
     if capture == "-" and sys.stdin.isatty():
         raise typer.TyperException("name a capture file, or pipe one in")
-    origin = sys.stdin.buffer if capture == "-" else capture
-    run(lambda: show(checked_replay(origin, dialects.named(dialect)), output, into))
+    run(lambda: replay_capture(capture, dialect, output, into))
 
 
 @app.command()
 def batch(
     file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, XLSX, JSONL or text, or - for stdin.")],
     url: o.Url = None,
+    base_url: o.BaseUrl = None,
     runs: Annotated[bool, typer.Option("--runs", help="The file holds the ids of Novo runs.")] = False,
     tools: o.Tools = None,
     suggestions: o.Suggestions = False,
@@ -169,7 +178,7 @@ def batch(
 
     output = Output.chosen(json=json, plain=plain)
     connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
-    rows = [line.strip() for line in _read_stdin().split("\n") if line.strip()] if file == "-" else file
+    rows = io.BytesIO(sys.stdin.buffer.read()) if file == "-" else Path(file)
     options = {"into": into, "concurrency": concurrency, "column": column, "id_column": id_column}
     options |= {"sheet": sheet, "separator": separator, "encoding": encoding, "header": False if no_header else None}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -177,9 +186,9 @@ def batch(
     async def command() -> Exit:
         if runs:
             o.refuse_given("with --runs", url=url, tool=tools, suggestions=suggestions, again=again)
-            client = Novo(**connection)
+            client = Novo(base_url=base_url, **connection)
             return await run_batch(client, client.run_many(rows, **given), output, stored=bool(into))
-        asker, asked_with = _asker(url, connection, tools, suggestions)
+        asker, asked_with = _asker(url, base_url, connection, tools, suggestions)
         many = asker.ask_many(rows, again=again, **asked_with, **given)
         return await run_batch(asker, many, output, stored=bool(into))
 
@@ -207,12 +216,21 @@ def _read_stdin() -> str:
 
 
 def _asker(
-    url: str | None, connection: "ClientOptions", tools: list[str] | None, suggestions: bool, thread: str | None = None
+    url: str | None,
+    base_url: str | None,
+    connection: "ClientOptions",
+    tools: list[str] | None,
+    suggestions: bool,
+    thread: str | None = None,
 ) -> tuple[Any, dict[str, Any]]:
     """The client, and what to ask each question with."""
     import ssepipe
 
     if url is None:
-        return ssepipe.Vera(**connection), {"thread_id": thread, "tools": tools, "suggestions": suggestions}
-    o.refuse_given("with --url", thread=thread, tool=tools, suggestions=suggestions)
+        return ssepipe.Vera(base_url=base_url, **connection), {
+            "thread_id": thread,
+            "tools": tools,
+            "suggestions": suggestions,
+        }
+    o.refuse_given("with --url", base_url=base_url, thread=thread, tool=tools, suggestions=suggestions)
     return ssepipe.AiSdk(url, **connection), {}

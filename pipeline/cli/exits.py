@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
-_ARGUMENT = re.compile(r"\b(column|id_column|sheet|separator|encoding|again)=(?=(')?)")
+_ARGUMENT = re.compile(r"\b(column|id_column|sheet|separator|encoding|again|into)=(?=(')?)")
 
 
 class Exit(IntEnum):

@@ -24,6 +24,9 @@ Chunks = Annotated[bool, typer.Option("--chunks", help="Print each chunk as a li
 Plain = Annotated[bool, typer.Option("--plain", help="Print plain text, as in a pipe.")]
 
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask this AI SDK chat endpoint, not Vera.")]
+BaseUrl = Annotated[
+    str | None, typer.Option("--base-url", metavar="URL", help="In place of VERA_BASE_URL or NOVO_BASE_URL.")
+]
 Tools = Annotated[
     list[str] | None, typer.Option("--tool", metavar="NAME", help="A tool that Vera may use. Repeatable.")
 ]
@@ -84,7 +87,7 @@ def refuse_given(where: str, **options: object) -> None:
     """An option that would be ignored is a mistake."""
     for name, value in options.items():
         if value is not None and value is not False:
-            raise typer.TyperException(f"--{name} does not work {where}")
+            raise typer.TyperException(f"--{name.replace('_', '-')} does not work {where}")
 
 
 def _pair(text: str, separator: str, usage: str) -> tuple[str, str]:

@@ -23,9 +23,8 @@ from ssepipe.operators.request import Request
 
 
 async def tail_run(
-    run_id: str, worker: str | None, after: int | None, options: ClientOptions, output: Output, into: list[str] | None
+    novo: Novo, run_id: str, worker: str | None, after: int | None, output: Output, into: list[str] | None
 ) -> Exit:
-    novo = Novo(**options)
     stream = novo.run(run_id, after=after) if worker is None else novo.worker(run_id, worker, after=after)
     return await show(stream, output, into, follow=True)
 

@@ -75,9 +75,14 @@ def started(sse_server):
 class Session:
     """The command on a real pty, whose output goes to a terminal emulator."""
 
-    def __init__(self, arguments, rows, columns):
+    def __init__(self, arguments, rows, columns, stdin):
+        def prepare():
+            heed_ctrl_c()
+            if stdin:
+                os.dup2(os.open(stdin, os.O_RDONLY), 0)
+
         self.process = pexpect.spawn(
-            COMMAND[0], [*COMMAND[1:], *arguments], dimensions=(rows, columns), env=os.environ, preexec_fn=heed_ctrl_c
+            COMMAND[0], [*COMMAND[1:], *arguments], dimensions=(rows, columns), env=os.environ, preexec_fn=prepare
         )
         self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
         self.received = b""
@@ -112,8 +117,8 @@ class Session:
 def terminal(sse_server):
     sessions = []
 
-    def start(*arguments, rows=24, columns=90):
-        sessions.append(Session(arguments, rows, columns))
+    def start(*arguments, rows=24, columns=90, stdin=None):
+        sessions.append(Session(arguments, rows, columns, stdin))
         return sessions[-1]
 
     yield start

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 
 def test_a_rerun_asks_nothing_twice(cli, sse_server):
     Path("questions.csv").write_text("id;question\na;First?\nb;Second? [error]\n")
@@ -32,3 +34,28 @@ def test_advice_names_options_not_arguments(called):
     done = called("batch", "questions.csv")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "--column" in done.stderr and "=" not in done.stderr
+
+
+@pytest.mark.parametrize("table", [b"Review\nid;question\n7;First?\n", b'{"id": "7", "question": "First?"}\n'])
+def test_stdin_is_read_as_a_file_is(cli, table):
+    row = json.loads(cli("batch", "-", "--json", stdin=table).stdout)
+    assert (row["question"], row["labels"]) == ("First?", {"id": "7"})
+
+
+@pytest.mark.parametrize("arguments", [["missing"], ["missing.csv"], ["q.csv", "--into", "q.csv"]])
+def test_mistakes_are_not_told_in_python_terms(called, arguments):
+    Path("q.csv").write_text("question\nFirst?\n")
+    done = called("batch", *arguments)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "=" not in done.stderr and "list" not in done.stderr
+
+
+def test_rows_that_share_a_cause_share_a_line(called):
+    Path("q.csv").write_text("id,question\n1,First?\n2,\n3,\n4,\n")
+    assert "row 2 and 2 more: failed: the row has no question\n" in called("batch", "q.csv").stderr
+
+
+def test_the_base_url_can_be_an_option(called, sse_server):
+    Path("q.txt").write_text("First?\n")
+    for command in (["batch", "q.txt"], ["ask", "First?"], ["tail", "run_sample"]):
+        assert called(*command, "--base-url", sse_server.url, VERA_BASE_URL="x", NOVO_BASE_URL="x").returncode == 0

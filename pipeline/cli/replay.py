@@ -1,0 +1,73 @@
+"""`ssepipe replay`."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+from rich.console import Console
+from rich.live import Live
+
+from ssepipe.capture.file import CaptureFile, GrowingFile
+from ssepipe.capture.replaying import checked_replay
+from ssepipe.cli.answers import Output, show
+from ssepipe.cli.exits import Exit
+from ssepipe.operators import dialects
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.errors import StreamError, UsageError
+from ssepipe.operators.result import Result
+from ssepipe.sinks.terminal.views import Running
+from ssepipe.sinks.watcher import REST_PER_WORK
+
+_TICK = 0.02  # seconds
+_FIRST_LOOK = 0.25  # by which a saved file has come through
+_LOOK_EVERY = 0.08
+_LINGER = 1.0  # for what follows the end of a run on a connection that stays open
+
+
+async def replay_capture(capture: str, name: str | None, output: Output, into: list[str] | None) -> Exit:
+    dialect = dialects.named(name)
+    if capture != "-" or sys.stdin.seekable():
+        saved = CaptureFile(sys.stdin.buffer if capture == "-" else capture)
+        return await show(checked_replay(saved, dialect), output, into)
+    file = GrowingFile(cast(Any, sys.stdin.buffer).raw)
+    try:
+        with _preview(shown=output is Output.VIEW) as look:
+            await _follow(file, dialect, look)
+    except asyncio.CancelledError:
+        with contextlib.suppress(UsageError):  # nothing had come
+            await show(checked_replay(file, dialect), output, into)
+        raise
+    return await show(checked_replay(file, dialect), output, into)
+
+
+async def _follow(file: GrowingFile, dialect: Dialect | None, look: Callable[[Result], None]) -> None:
+    """Until the pipe or its run ends. Each look starts from the top, since later frames may reveal the dialect."""
+    seen, run_ended, next_look = 0, False, time.monotonic() + _FIRST_LOOK
+    while not file.ended:
+        await asyncio.sleep(_TICK)
+        if time.monotonic() < next_look:
+            continue
+        if file.size > seen:
+            seen, began = file.size, time.thread_time()
+            with contextlib.suppress(StreamError):  # too little has come to tell what it is
+                look(so_far := await checked_replay(file, dialect).result(check=False))
+                run_ended = bool(so_far.run and so_far.run.ended)
+            rest = _LINGER if run_ended else _LOOK_EVERY
+            next_look = time.monotonic() + max(rest, REST_PER_WORK * (time.thread_time() - began))
+        elif run_ended:
+            return
+
+
+@contextlib.contextmanager
+def _preview(*, shown: bool) -> Iterator[Callable[[Result], None]]:
+    if not shown:
+        yield lambda _: None
+        return
+    view = Running(console := Console())
+    with Live(
+        console=console, get_renderable=lambda: view.draw(console.height - 1), transient=True, refresh_per_second=12
+    ):
+        yield view.update

@@ -17,7 +17,7 @@ from ssepipe.operators.gate import Gate
 from ssepipe.operators.limits import Limits
 
 
-class Body(asyncio.Protocol):
+class Body(asyncio.BaseProtocol):
     def __init__(
         self,
         response: aiohttp.ClientResponse,
@@ -58,16 +58,6 @@ class Body(asyncio.Protocol):
             self._pacer.leave(self._resume)
             self._finish(None)
 
-    def data_received(self, data: bytes) -> None:
-        self._silence.since = self._loop.time()
-        self._aiohttp.data_received(data)
-        if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
-            self._transport.abort()  # a TLS goodbye can take 30 s
-            self._transport = None
-        self._drain()
-        if self._gate.patient and not self._paused and self._transport and self._pacer.rests(len(data), self._resume):
-            self._pause()
-
     def eof_received(self) -> None:
         self._aiohttp.eof_received()
 
@@ -85,6 +75,12 @@ class Body(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._aiohttp.resume_writing()
+
+    def _after_read(self, size: int) -> None:
+        self._silence.since = self._loop.time()
+        self._drain()
+        if self._gate.patient and not self._paused and self._transport and self._pacer.rests(size, self._resume):
+            self._pause()
 
     def _drain(self) -> None:
         content = self._content
@@ -146,13 +142,25 @@ class Body(asyncio.Protocol):
 
 
 class _PlainBody(Body, asyncio.BufferedProtocol):
-    """Reads into the loop's shared buffer. Under TLS, asyncio would lose what does not fit when the peer closes."""
+    """Reads into the loop's shared buffer."""
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._pacer.buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.data_received(self._pacer.buffer[:nbytes].tobytes())
+        self._aiohttp.data_received(self._pacer.buffer[:nbytes].tobytes())
+        self._after_read(nbytes)
+
+
+class _TlsBody(Body, asyncio.Protocol):
+    """It offers no buffer, since asyncio would lose what does not fit into it when the peer closes."""
+
+    def data_received(self, data: bytes) -> None:
+        self._aiohttp.data_received(data)
+        if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
+            self._transport.abort()  # a TLS goodbye can take 30 s
+            self._transport = None
+        self._after_read(len(data))
 
 
 def body_of(
@@ -168,7 +176,7 @@ def body_of(
     if not transport.is_closing():
         # While paused, TLS reads on, and a reset discards what it has gathered. So it must stop after one read.
         transport.set_read_buffer_limits(high=1)
-    return Body(response, emit, gate, idle_timeout, limits)
+    return _TlsBody(response, emit, gate, idle_timeout, limits)
 
 
 def _transport_of(response: aiohttp.ClientResponse) -> asyncio.Transport | None:

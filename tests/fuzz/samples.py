@@ -32,6 +32,7 @@ def samples():
             server.faults = [Cut(0.2)]
             ssepipe.wait(stream.into(f"{folder}/{number}.sse", check=False))
         server.faults = None
+        assert len(server.answers) == len(_VERA_ASKS) + 2, "the fuzzer would start without its samples"
         runs = [server.transcript("run_sample"), server.transcript("run_troubled")]
         return {
             "vera": [answer.chunks for answer in server.answers if answer.service == "vera"],

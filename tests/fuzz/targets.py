@@ -8,7 +8,6 @@ import zlib
 from functools import partial
 from random import Random
 
-import reactivex
 from fuzz.mutation import to_lines
 from fuzz.samples import samples
 from offline import collect, cut
@@ -80,11 +79,7 @@ def decoding(dialect, data):
 
 
 def json_body(data):
-    async def respond(emit, flow):
-        flow.notify(Responded({"content-type": "application/json"}))
-        emit([data])
-
-    _run(_result(_stream_of(op.dialects.VERA, produced_by(respond).pipe(json_body_as_events()))))
+    _run(_result(_stream_of(op.dialects.VERA, _response(data, "application/json").pipe(json_body_as_events()))))
 
 
 def exports(data):
@@ -97,7 +92,15 @@ def _stream(name, lines):
     dialect = op.dialects.named(name)
     ids = b"id: %d\n" if dialect.resumes == "cursor" else b": %d\n"
     wire = b"".join(ids % number + b"data: %s\n\n" % line for number, line in enumerate(lines.split(b"\n")))
-    return _stream_of(dialect, reactivex.of(wire))
+    return _stream_of(dialect, _response(wire, "text/event-stream"))
+
+
+def _response(body, content_type):
+    async def respond(emit, flow):
+        flow.notify(Responded({"content-type": content_type}))
+        emit([body])
+
+    return produced_by(respond)
 
 
 def _stream_of(dialect, source):

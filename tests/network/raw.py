@@ -1,5 +1,6 @@
 """A server on blocking sockets and threads, so that a test decides every byte, and how the connection ends."""
 
+import asyncio
 import contextlib
 import socket
 import socketserver
@@ -62,7 +63,7 @@ class RawServer(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), None)
         self.reply, self.tls = reply, tls
         self.requests, self.connections = [], 0
-        self.closed = threading.Semaphore(0)  # released for each connection that has ended
+        self._closed = threading.Semaphore(0)  # released for each connection that has ended
         self.port = self.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         threading.Thread(target=self.serve_forever, args=(0.002,), daemon=True).start()
@@ -71,6 +72,9 @@ class RawServer(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
+    async def until_closed(self):
+        assert await asyncio.to_thread(self._closed.acquire, timeout=20), "no connection has ended"
+
     def process_request_thread(self, sock, _):
         self.connections += 1
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -78,7 +82,7 @@ class RawServer(socketserver.ThreadingTCPServer):
             sock = self.tls.wrap_socket(sock, server_side=True) if self.tls else sock
             with sock, sock.makefile("rb") as file:
                 self._answer(sock, file)
-        self.closed.release()
+        self._closed.release()
 
     def _answer(self, sock, file):
         while first_line := file.readline():

@@ -83,7 +83,7 @@ async def test_a_slow_consumer_gets_every_byte(serve, trust, tls, pause, coding,
 
     server = serve(reply, tls)
     consumer = Consumer(ssepipe.from_http(server.url, ssl=trust), held=True)
-    await asyncio.to_thread(server.closed.acquire)
+    await server.until_closed()
     await asyncio.sleep(0.005)
     assert not consumer.reads
     received, error = await consumer.read_slowly()
@@ -125,7 +125,7 @@ async def test_a_held_consumer_stalls_the_server(serve, trust, tls, coding):
 
     server = serve(reply, tls)
     consumer = Consumer(ssepipe.from_http(server.url, ssl=trust), held=False)
-    await asyncio.to_thread(server.closed.acquire)
+    await server.until_closed()
     assert stalled.is_set()
     assert len(consumer.reads) == 1
     await consumer.read_slowly()
@@ -183,7 +183,7 @@ async def test_a_broken_body_ends_at_once_though_the_connection_stays(serve, tru
     consumer.flow.notify = lambda notice: hasattr(notice, "headers") and responded.set()
     received, error = await consumer.read_slowly()
     assert (received, type(error)) == (b"data: 1\n\n", Dropped)
-    await asyncio.to_thread(server.closed.acquire)
+    await server.until_closed()
 
 
 @both_ways

@@ -36,7 +36,7 @@ async def test_a_stream_that_is_left_does_not_go_back_to_the_pool(serve):
         reads = aiter(ssepipe.from_http(server.url, session=session))
         await anext(reads)
         await reads.aclose()
-        await asyncio.to_thread(server.closed.acquire)
+        await server.until_closed()
 
 
 async def test_settings_that_would_harm_a_stream_do_not_apply(serve):

@@ -24,7 +24,7 @@ async def test_silence_ends_the_connection(serve, trust, tls, sent):
     assert received == sent.partition(b"\r\n\r\n")[2]
     assert isinstance(error, Dropped)
     assert "idle_timeout" in str(error)
-    await asyncio.to_thread(server.closed.acquire)
+    await server.until_closed()
 
 
 async def test_a_handshake_that_hangs_has_sent_nothing(trust):

@@ -2,6 +2,8 @@
 
 from codecs import BOM_UTF8
 
+_LF, _CR = b"\n\r"
+
 
 class Blocks:
     """Holds bytes back until a blank line ends their frame. Line endings come out as LF.
@@ -18,28 +20,31 @@ class Blocks:
 
     def feed(self, data: bytes) -> bytes:
         """Return the frames that `data` completes, up to and including the last blank line."""
+        return b"".join(self.feed_in_pieces(data))
+
+    def feed_in_pieces(self, data: bytes) -> list[bytes]:
         if self._opening is not None:
             data = self._opening + data
             if len(data) < len(BOM_UTF8) and BOM_UTF8.startswith(data):
                 self._opening = data
-                return b""
+                return []
             data, self._opening = data.removeprefix(BOM_UTF8), None
         if data and (self._after_cr or b"\r" in data):
             data = self._with_lf_endings(data)
         if not data:
-            return b""
+            return []
         cut = data.rfind(b"\n\n", 0, data.rfind(b"\n") + 1) + 2  # a single byte is found far more quickly
-        if cut == 1 and not (self._after_lf and data[0] == 10):
+        if cut == 1 and not (self._after_lf and data[0] == _LF):
             cut = 0
-        self._after_lf = data[-1] == 10
-        whole = data[:cut]
-        if cut and self._held:
-            whole = b"".join([*self._held, whole])
-            self._held, self.held_size = [], 0
+        self._after_lf = data[-1] == _LF
+        pieces: list[bytes] = []
+        if cut:
+            pieces, self._held, self.held_size = self._held, pieces, 0
+            pieces.append(data[:cut])
         if cut < len(data):
             self._held.append(data[cut:])
             self.held_size += len(data) - cut
-        return whole
+        return pieces
 
     def held(self) -> bytes:
         """The unfinished frame."""
@@ -48,5 +53,21 @@ class Blocks:
     def _with_lf_endings(self, data: bytes) -> bytes:
         # A CR ends its line at once; the LF that may follow it can come with the next read.
         rest = data.removeprefix(b"\n") if self._after_cr else data
-        self._after_cr = data[-1] == 13
+        self._after_cr = data[-1] == _CR
         return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def lines_of(pieces: list[bytes]) -> list[bytes]:
+    """The lines that end in `pieces`. Joining the pieces first would copy a large frame once more."""
+    lines: list[bytes] = []
+    unfinished: list[bytes] = []
+    for piece in pieces:
+        if _LF not in piece:
+            unfinished.append(piece)
+            continue
+        ended = piece.split(b"\n")
+        if unfinished:
+            ended[0] = b"".join([*unfinished, ended[0]])
+        unfinished = [ended.pop()]
+        lines += ended
+    return lines

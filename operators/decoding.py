@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ssepipe.operators import dialects, json_text
 from ssepipe.operators.chunks.base import Chunk, Data, Unknown
@@ -16,13 +17,16 @@ from ssepipe.operators.stage import Operator, Stage, lift
 
 _KEEPALIVES = ("ping", "keepalive")  # events that some servers send in place of a comment
 
+# By chunk type, and kept from stream to stream: a short one would spend much of its time looking them up.
+_BUILDERS: WeakKeyDictionary[Dialect, dict[str, Callable[[Any], Chunk]]] = WeakKeyDictionary()
+
 
 class _Decoder(Stage[Frame, Chunk]):
     def __init__(self, dialect: Dialect | None, limits: Limits) -> None:
         self._dialect = dialect
         self._guessing = dialect is None
         self._depth = limits.json_depth
-        self._builders: dict[str, Callable[[Any], Chunk]] = {}
+        self._builders = {} if dialect is None else _BUILDERS.setdefault(dialect, {})
 
     def start(self, flow: Flow) -> Flow:
         if self._dialect:
@@ -82,7 +86,7 @@ class _Decoder(Stage[Frame, Chunk]):
             raise ProtocolError(f"{_name(frame)} is not a JSON object with a string 'type'")
         cls = self._dialect_for(frame, kind, out).chunk_class(kind)
         cls = cls or (Data if kind.startswith("data-") else Unknown)
-        if len(self._builders) < 1000:  # a service can invent types without end
+        if len(self._builders) < 1000 and len(kind) < 100:  # a service can invent types without end
             self._builders[kind] = strict_builder(cls)
         try:
             return build(cls, fields)

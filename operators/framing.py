@@ -3,13 +3,14 @@
 import msgspec
 from reactivex import Observable
 
-from ssepipe.operators.blocks import Blocks
+from ssepipe.operators.blocks import Blocks, lines_of
 from ssepipe.operators.errors import LimitExceeded
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.notices import FramingEnded
 from ssepipe.operators.stage import Operator, Stage, lift
 
+_COLON = ord(":")
 _MOST_DIGITS = 4300  # Python refuses to convert more
 
 
@@ -58,19 +59,21 @@ class _Framer(Stage[bytes, Frame]):
         return flow
 
     def feed(self, reads: list[bytes], out: list[Frame]) -> None:
+        blocks, limit = self._blocks, self._limit
         for data in reads:
-            whole = self._blocks.feed(data if type(data) is bytes else bytes(memoryview(data)))
-            if len(whole) <= self._limit:
-                self._parse(whole, out)
-            else:
-                for block in whole.split(b"\n\n"):
-                    self._check_size(len(block))
-                    self._parse(block + b"\n\n", out)
-            self._check_size(self._blocks.held_size - 1)  # the last line's end is not part of the frame
+            size = blocks.held_size + len(data)
+            pieces = blocks.feed_in_pieces(data if type(data) is bytes else bytes(memoryview(data)))
+            if size <= limit:
+                self._parse(pieces, out)
+                continue
+            for block in b"".join(pieces).split(b"\n\n"):
+                self._check_size(len(block))
+                self._parse([block, b"\n\n"], out)
+            self._check_size(blocks.held_size - 1)  # the last line's end is not part of the frame
 
     def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
         if not isinstance(error, LimitExceeded):
-            self._parse(self._blocks.held(), out)  # yields no frame, but `retry:` counts at once
+            self._parse([self._blocks.held()], out)  # yields no frame, but `retry:` counts at once
         self.announce(FramingEnded(_text(self._last_event_id), self._retry), out)
         return error
 
@@ -78,16 +81,15 @@ class _Framer(Stage[bytes, Frame]):
         if size > self._limit:
             raise LimitExceeded(f"a frame is larger than the limit of {self._limit:,} bytes (frame_size)")
 
-    def _parse(self, text: bytes, out: list[Frame]) -> None:
-        lines = text.split(b"\n")
-        lines.pop()  # whatever follows the last line's end
+    def _parse(self, pieces: list[bytes], out: list[Frame]) -> None:
         more_data: list[bytes] = []
         data = own_id = cursor = None
         event, last_event_id, count = "message", self._last_event_id, self._count
-        for line in lines:
+        for line in lines_of(pieces):
             if line:
-                name, _, value = line.partition(b":")
-                value = value.removeprefix(b" ")
+                name, _, value = line.partition(b": ")
+                if _COLON in name:  # the space after the first colon is optional
+                    name, _, value = line.partition(b":")
                 if name == b"data":
                     if data is None:
                         data = value

@@ -49,7 +49,7 @@ class _Joiner(Stage[Frame, Frame]):
 
     def feed(self, frames: list[Frame], out: list[Frame]) -> None:
         position = self._position
-        if position is None or not position.takes_joined_deltas or len(frames) < 2:
+        if len(frames) < 2 or position is None or not position.takes_joined_deltas:
             out += frames
             return
         furthest = -1 if position.cursor is None else position.cursor

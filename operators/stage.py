@@ -111,22 +111,20 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         if upstream:
             upstream.dispose()
 
-    def on_next(self, items: list[A]) -> None:
-        self._step(self.feed, items)
-
     def _on_notice(self, notice: Notice) -> None:
-        self._step(self.relay, notice)
+        self.on_next(notice, self.relay)
 
     def relay(self, notice: Notice, out: list[B]) -> None:
         self.hear(notice, out)
         self.announce(notice, out)
 
-    def _step(self, step: Callable[[Any, list[B]], None], argument: object) -> None:
+    def on_next(self, argument: Any, step: Callable[[Any, list[B]], None] | None = None) -> None:
+        """Feed a list, or take another `step`. One method, since a live stream pays for every call on every token."""
         if self._stopped:
             return
         out: list[B] = []
         try:
-            step(argument, out)
+            step(argument, out) if step else self.feed(argument, out)
         except Exception as error:
             self._stop(error, out)
             return

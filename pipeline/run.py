@@ -173,16 +173,20 @@ class Run:
             delivery.put(chunks, size, self.assembler.now)
 
     def on_next(self, chunks: list[Chunk]) -> None:
-        if self._recipe.dialect or isinstance(chunks[0], Chunk):
-            self.assembler.feed(chunks)
-        else:  # a pipeline of the user's own, of other items, is whole if it completes
-            self.assembler.hear(Ended(Outcome(Status.COMPLETED)))
+        try:
+            if self._recipe.dialect or isinstance(chunks[0], Chunk):
+                self.assembler.feed(chunks)
+            else:  # a pipeline of the user's own, of other items, is whole if it completes
+                self.assembler.hear(Ended(Outcome(Status.COMPLETED)))
+        except Exception as error:  # a stock Rx source would only log it, and never end
+            self.on_error(error)
+            return
         if self._wanting["answer"]:
             self._offer("answer", chunks)
         self._deliver(chunks)
 
     def on_error(self, error: Exception) -> None:
-        self._error = error
+        self._error = self._error or error
         self._stopping.set()
 
     def on_completed(self) -> None:

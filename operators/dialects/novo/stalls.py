@@ -1,5 +1,6 @@
 """Tells a run that is stuck from one that is working or waiting. Keepalives cannot: they come either way."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -38,9 +39,10 @@ class _StallWatch(Stage[Chunk, Chunk]):
         self._restart()
         return CompositeDisposable(subscription, self._timer)
 
-    def on_next(self, chunks: list[Chunk]) -> None:
-        super().on_next(chunks)
-        self._restart()  # only now, so that the subscriber's own time does not count
+    def on_next(self, argument: Any, step: Callable[[Any, list[Chunk]], None] | None = None) -> None:
+        super().on_next(argument, step)
+        if step is None:  # chunks came
+            self._restart()  # only now, so that the subscriber's own time does not count
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
         for chunk in chunks:
@@ -69,7 +71,7 @@ class _StallWatch(Stage[Chunk, Chunk]):
         elif legs:
             self._timer.disposable = self._flow.schedule_relative(self._seconds / _LEGS, self._on_timer, legs - 1)
         else:
-            self._step(lambda signal, out: out.append(signal), Stalled(self._seconds))
+            self.on_next(Stalled(self._seconds), lambda signal, out: out.append(signal))
 
     def _on_timer(self, _: abc.SchedulerBase, legs: Any) -> None:
         self._time(legs)

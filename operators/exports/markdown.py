@@ -1,6 +1,7 @@
 """A `Result` as GitHub-flavoured Markdown with numbered footnotes."""
 
 from ssepipe.operators.exports.body import (
+    Numbers,
     answer_tokens,
     document_facts,
     document_title,
@@ -8,38 +9,38 @@ from ssepipe.operators.exports.body import (
     source_numbers,
 )
 from ssepipe.operators.exports.caveats import end_warning, remarks, status_warning
-from ssepipe.operators.exports.markdown_writer import MarkdownWriter, escaped, escaped_line, heading
+from ssepipe.operators.exports.markdown_writer import escaped, escaped_line, heading, write
 from ssepipe.operators.exports.references import Reference, references
 from ssepipe.operators.result import Result
 
 
 def to_markdown(result: Result) -> str:
-    used = [reference for reference in references(result) if reference.used]
+    numbered = references(result)
+    used = [reference for reference in numbered if reference.used]
     warning = status_warning(result)
     # Renderers drop a footnote that nothing refers to.
     unplaced = " ".join(f"[^{reference.number}]" for reference in used if reference.source_id is None)
     sections = [
         warning and f"> **{warning.label}.** {escaped(warning.explanation)}",
-        answer_markdown(result),
+        _answer(result, source_numbers(numbered)),
         (cut := end_warning(result)) and f"**{cut}**",
         unplaced and f"Sources: {unplaced}",
         *remarks(result),
-        "\n".join(f"[^{reference.number}]: {reference_markdown(reference)}" for reference in used),
+        "\n".join(f"[^{reference.number}]: {_reference(reference)}" for reference in used),
     ]
     return "\n\n".join(section for section in sections if section) + "\n"
 
 
-def answer_markdown(result: Result, footnote: str = "[^{}]") -> str:
-    """The text and the documents alone. `footnote` is the Markdown for a citation's number."""
-    writer, numbers = MarkdownWriter(footnote), source_numbers(references(result))
-    sections = [writer.write(answer_tokens(result, numbers))]
+def _answer(result: Result, numbers: Numbers) -> str:
+    """The text and the documents alone."""
+    sections = [write(answer_tokens(result, numbers))]
     for document in result.documents:
-        sections += [heading(2, escaped(document_title(document))), writer.write(document_tokens(document, numbers))]
+        sections += [heading(2, escaped(document_title(document))), write(document_tokens(document, numbers))]
         sections += map(escaped_line, document_facts(document))
     return "\n\n".join(filter(None, sections))
 
 
-def reference_markdown(reference: Reference) -> str:
+def _reference(reference: Reference) -> str:
     """One line, without its number."""
     facts = filter(None, [reference.title, *reference.details, reference.category, reference.evidence])
     sentences = " ".join(fact if fact.endswith((".", "?", "!")) else f"{fact}." for fact in facts)

@@ -38,85 +38,86 @@ def heading(level: int, title: str) -> str:
     return "#" * level + re.sub(r"(?<=\s)#(?=#*\s*$)", r"\\#", f" {title}")
 
 
-class MarkdownWriter:
-    def __init__(self, footnote: str = "[^{}]") -> None:
-        self._footnote = footnote
+def write(tokens: list[Token]) -> str:
+    return _blocks(SyntaxTreeNode([_without_children(token) for token in tokens]).children)
 
-    def write(self, tokens: list[Token]) -> str:
-        return self._blocks(SyntaxTreeNode([_without_children(token) for token in tokens]).children)
 
-    def _blocks(self, nodes: Sequence[SyntaxTreeNode], gap: str = "\n\n") -> str:
-        return gap.join(map(self._block, nodes))
+def _blocks(nodes: Sequence[SyntaxTreeNode], gap: str = "\n\n") -> str:
+    return gap.join(map(_block, nodes))
 
-    def _block(self, node: SyntaxTreeNode) -> str:
-        match node.type:
-            case "paragraph":
-                return self._inline(node)
-            case "heading":
-                return heading(int(node.tag[1]), self._inline(node, line_break=" "))
-            case "blockquote":
-                return _indented(self._blocks(node.children), "> ", "> ")
-            case "bullet_list" | "ordered_list":
-                return self._list(node)
-            case "table":
-                return self._table(node)
-            case "hr":
-                return "___"
-        fence = _backticks(node.content, 3)
-        code = node.content.removesuffix("\n")
-        return f"{fence}{node.info}\n{code}\n{fence}"
 
-    def _list(self, node: SyntaxTreeNode) -> str:
-        blocks = [block for item in node.children for block in item.children]
-        gap = "\n" if all(block.hidden or block.type.endswith("_list") for block in blocks) else "\n\n"
-        items = []
-        for item in node.children:
-            marker = f"{item.info}{item.markup} "
-            items.append(_indented(self._blocks(item.children, gap), marker, " " * len(marker)))
-        return gap.join(items)
+def _block(node: SyntaxTreeNode) -> str:
+    match node.type:
+        case "paragraph":
+            return _inline(node)
+        case "heading":
+            return heading(int(node.tag[1]), _inline(node, line_break=" "))
+        case "blockquote":
+            return _indented(_blocks(node.children), "> ", "> ")
+        case "bullet_list" | "ordered_list":
+            return _list(node)
+        case "table":
+            return _table(node)
+        case "hr":
+            return "___"
+    fence = _backticks(node.content, 3)
+    code = node.content.removesuffix("\n")
+    return f"{fence}{node.info}\n{code}\n{fence}"
 
-    def _table(self, node: SyntaxTreeNode) -> str:
-        rows = [row.children for section in node.children for row in section.children]
-        lines = [[self._inline(cell, line_break=" ").replace("|", "\\|") for cell in row] for row in rows]
-        lines.insert(1, [_ALIGNMENTS.get(str(cell.attrs.get("style")), "---") for cell in rows[0]])
-        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
-    def _inline(self, parent: SyntaxTreeNode, line_break: str = "\n") -> str:
-        written: list[str] = []
-        link: Token | None = None
-        starts_line = parent.type == "paragraph"
-        for token in parent.children[0].meta["children"]:
-            match token.type:
-                case "text" if link:
-                    written.append(re.sub(r"\\.|([\[\]])", lambda m: "\\" * bool(m[1]) + m[0], escaped(token.content)))
-                case "text" if written and written[-1].endswith(" "):
-                    written.append(escaped(token.content.lstrip(" ")))
-                case "text":
-                    written.append(escaped_line(token.content) if starts_line else escaped(token.content))
-                case "code_inline" if parent.tag in ("th", "td") and "\\|" in token.content:
-                    written.append(escaped(token.content))  # renderers disagree on whether this would end the cell
-                case "code_inline":
-                    written.append(_code(token.content, after="".join(written[-1:])))
-                case "link_open":
-                    link = token
-                    written.append("[")
-                case "link_close" if link:
-                    if written[-2:] == ["[", escaped(url := str(link.attrs["href"]))] and "title" not in link.attrs:
-                        written[-2:] = [f"<{url}>"]
-                    else:
-                        written.append(f"]({_destination(link)})")
-                    link = None
-                case "softbreak" | "hardbreak":
-                    written.append("\\\n" if token.type == "hardbreak" and line_break == "\n" else line_break)
-                case "footnote":
-                    written.append(self._footnote.format(token.meta["value"]))
-                case "passage" | "card":
-                    written.append(_label(token))
-                case _:
-                    written.append(token.markup)
-            # A footnote that opens a line would become a definition if a colon came next.
-            starts_line = written[-1].endswith("\n") or (starts_line and (not written[-1] or token.type == "footnote"))
-        return "".join(written).strip(" ")
+def _list(node: SyntaxTreeNode) -> str:
+    blocks = [block for item in node.children for block in item.children]
+    gap = "\n" if all(block.hidden or block.type.endswith("_list") for block in blocks) else "\n\n"
+    items = []
+    for item in node.children:
+        marker = f"{item.info}{item.markup} "
+        items.append(_indented(_blocks(item.children, gap), marker, " " * len(marker)))
+    return gap.join(items)
+
+
+def _table(node: SyntaxTreeNode) -> str:
+    rows = [row.children for section in node.children for row in section.children]
+    lines = [[_inline(cell, line_break=" ").replace("|", "\\|") for cell in row] for row in rows]
+    lines.insert(1, [_ALIGNMENTS.get(str(cell.attrs.get("style")), "---") for cell in rows[0]])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _inline(parent: SyntaxTreeNode, line_break: str = "\n") -> str:
+    written: list[str] = []
+    link: Token | None = None
+    starts_line = parent.type == "paragraph"
+    for token in parent.children[0].meta["children"]:
+        match token.type:
+            case "text" if link:
+                written.append(re.sub(r"\\.|([\[\]])", lambda m: "\\" * bool(m[1]) + m[0], escaped(token.content)))
+            case "text" if written and written[-1].endswith(" "):
+                written.append(escaped(token.content.lstrip(" ")))
+            case "text":
+                written.append(escaped_line(token.content) if starts_line else escaped(token.content))
+            case "code_inline" if parent.tag in ("th", "td") and "\\|" in token.content:
+                written.append(escaped(token.content))  # renderers disagree on whether this would end the cell
+            case "code_inline":
+                written.append(_code(token.content, after="".join(written[-1:])))
+            case "link_open":
+                link = token
+                written.append("[")
+            case "link_close" if link:
+                if written[-2:] == ["[", escaped(url := str(link.attrs["href"]))] and "title" not in link.attrs:
+                    written[-2:] = [f"<{url}>"]
+                else:
+                    written.append(f"]({_destination(link)})")
+                link = None
+            case "softbreak" | "hardbreak":
+                written.append("\\\n" if token.type == "hardbreak" and line_break == "\n" else line_break)
+            case "footnote":
+                written.append(f"[^{token.meta['value']}]")
+            case "passage" | "card":
+                written.append(_label(token))
+            case _:
+                written.append(token.markup)
+        # A footnote that opens a line would become a definition if a colon came next.
+        starts_line = written[-1].endswith("\n") or (starts_line and (not written[-1] or token.type == "footnote"))
+    return "".join(written).strip(" ")
 
 
 def _without_children(token: Token) -> Token:

@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 _Placed = dict[int, list[tuple[int, Token]]]  # by the id of a token: its marks, each with an index into its content
 
 
-def marked_tokens(source: str, marks: Sequence[Mark] = ()) -> list[Token]:
+def marked_tokens(source: str, marks: Sequence[Mark]) -> list[Token]:
     """Parse `source`, and put each mark after the last word that starts before its offset."""
     source = showable(source)
     blocks = PARSER.parse(source)

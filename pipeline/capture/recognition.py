@@ -14,13 +14,8 @@ def recognise(headers: Mapping[str, str], chunks: Sequence[dict[str, Any]], *, n
     bundled = dialects.BUNDLED.values()
     candidates = (
         (dialect for dialect in bundled if dialect in owners),
-        (dialect for dialect in bundled if _signed(headers, dialect)),
+        filter(None, [dialects.sending(headers)]),
         (dialect for dialect in bundled if dialect.recognises and dialect.recognises(chunks)),
     )
     stock = dialects.NUMBERED if numbered else dialects.AI_SDK
     return next((dialect for found in candidates for dialect in found), stock)
-
-
-def _signed(headers: Mapping[str, str], dialect: Dialect) -> bool:
-    # A name such as x-thread-id could be anyone's.
-    return any(dialect.name in name and name in headers for name in dialect.id_headers.values())

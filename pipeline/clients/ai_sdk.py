@@ -13,7 +13,10 @@ from ssepipe.stream import Stream
 
 
 class AiSdk(AsksMany):
-    """`body` holds fields of the endpoint's own, such as a model name, to send with every request."""
+    """Asks a chat endpoint at `url`, or else at AI_SDK_URL.
+
+    `body` holds fields of the endpoint's own, such as a model name, to send with every request.
+    """
 
     dialect = AI_SDK
 
@@ -21,7 +24,7 @@ class AiSdk(AsksMany):
         self, url: str | None = None, *, body: Mapping[str, Any] | None = None, **options: Unpack[ClientOptions]
     ) -> None:
         super().__init__(**options)
-        self.url = setting(url and str(url), "url", "AI_SDK_URL")
+        self.url = setting(url, "url", "AI_SDK_URL")
         self.body = dict(body or {})
 
     def ask(

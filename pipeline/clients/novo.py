@@ -24,6 +24,8 @@ from ssepipe.stream import Stream
 
 
 class Novo(RunsMany):
+    """Reads Novo's runs. The key and the address default to NOVO_API_KEY and NOVO_BASE_URL."""
+
     dialect: Dialect = NOVO  # of runs; that of workers follows from it
 
     def __init__(

@@ -19,7 +19,11 @@ BASE_URL = "https://www.verahealth.ai"
 
 
 class Vera(AsksMany):
-    """`json_timeout` is the silence, in seconds, that `stream=False` sits out. It stands in for `idle_timeout`."""
+    """Asks Vera. The key and the address default to VERA_API_KEY and VERA_BASE_URL.
+
+    `json_timeout` is the silence, in seconds, that `stream=False` sits out. It stands in for `idle_timeout`.
+    `remembered_threads` is the number of threads whose sources are kept for follow-ups.
+    """
 
     def __init__(
         self,

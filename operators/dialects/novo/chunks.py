@@ -149,7 +149,7 @@ class ModelStepRestart(DataChunk, Withdrawal):
         list(self.superseded())  # a mistyped list must stop the frame
 
     def superseded(self) -> Iterator[tuple[PartKind, str]]:
-        # The spec gives only the pattern of these field names, so the kind is told from their words.
+        # Novo documents only the pattern of these field names, so the kind is told from their words.
         for name, ids in self.data.raw.items():
             if (found := _SUPERSEDED.fullmatch(name)) and ids is not None:
                 if not isinstance(ids, list) or not all(isinstance(part_id, str) for part_id in ids):

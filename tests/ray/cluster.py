@@ -15,6 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
+from doc_examples import RAY_PAGE, examples
 from postgres_server import postgres_server
 
 import ssepipe
@@ -82,6 +85,23 @@ def runs(data, server):
     return {"got": {row["run_id"]: row["text"] for row in rows}, "meant": {i: server.transcript(i).text for i in ids}}
 
 
+def documented(server, store):
+    """The example's paths are relative, so its files are in the working directory."""
+    before = len(server.answers)
+    os.mkdir("questions")
+    pq.write_table(pa.table({"id": ["a", "b"], "question": ["First dose?", "Second dose?"]}), "questions/1.parquet")
+    os.environ["ANSWERS_URL"] = store
+    namespace = {"__name__": "example"}
+    for example in examples(RAY_PAGE):
+        exec(example, namespace)
+    results, citations = (pq.read_table(name).to_pylist() for name in ("results", "citations"))
+    claims = Counter(stream_id for stream_id, _ in {(row["stream_id"], row["citation_index"]) for row in citations})
+    return {
+        "got": sorted([row["question"], row["text"], claims[row["stream_id"]]] for row in results),
+        "meant": sorted([answer.question, answer.text, len(answer.citations)] for answer in server.answers[before:]),
+    }
+
+
 def with_a_wrong_key(data, store):
     try:
         questions = data.from_items([{"question": "Confidential case of a wrong key?"}])
@@ -104,6 +124,7 @@ def main(folder):
                 "without_a_store": without_a_store(ray.data, server),
                 "attempts_without_a_store": dying_without_a_store(ray.data, folder),
                 "runs": runs(ray.data, server),
+                "documented": documented(server, store),
                 "wrong_key": with_a_wrong_key(ray.data, store),
             }
         finally:

@@ -1,4 +1,4 @@
-"""Checks one session of cluster.py. It needs the right to make a network namespace, which root has."""
+"""Checks one run of cluster.py. It needs the right to make a network namespace, which root has."""
 
 import json
 import os
@@ -76,6 +76,12 @@ def test_without_a_store_a_dead_worker_fails_the_job(facts):
 
 def test_runs(facts):
     assert facts["runs"]["got"] == facts["runs"]["meant"]
+
+
+def test_the_documented_example(facts):
+    documented = facts["documented"]
+    assert len(documented["meant"]) == 2  # each was asked once
+    assert documented["got"] == documented["meant"]
 
 
 def test_a_refused_key_fails_the_job(facts):

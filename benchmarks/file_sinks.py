@@ -70,11 +70,11 @@ def plain_kafka(url, tables):
     broker, topic = url.removeprefix("kafka://").split("/")
     settings = {"enable.idempotence": True, "compression.type": "lz4", "queue.buffering.max.messages": 0}
     producer = Producer({"bootstrap.servers": broker, "message.max.bytes": 100_000_000, **settings})
-    for table, rows in tables.items():
-        names, headers = table.names, [("table", table.name.encode()), ("format", b"1")]
-        for seq, row in enumerate(rows):
-            value = msgspec.json.encode(dict(zip(names, row, strict=True)))
-            producer.produce(topic, value, row[0], headers=[("seq", b"%d" % seq), *headers])
+    names, headers = CHUNKS.names, [("table", b"chunks"), ("format", b"1")]
+    for seq, row in enumerate(tables[CHUNKS]):  # the sink sends no other table unless it is asked to
+        record = dict(zip(names, row, strict=True))
+        record["payload"] = msgspec.Raw(record["payload"])
+        producer.produce(topic, msgspec.json.encode(record), row[0], headers=[("seq", b"%d" % seq), *headers])
     producer.flush()
 
 

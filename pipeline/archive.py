@@ -4,7 +4,11 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import attrs
+
 from ssepipe.blocking import wait
+from ssepipe.capture.recognition import recognise
+from ssepipe.operators import json_text
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import SinkError, UsageError
 from ssepipe.operators.info import StreamInfo
@@ -12,12 +16,14 @@ from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.result import Result
 from ssepipe.operators.tables import log_entries, storable
 from ssepipe.recipe import Recipe
-from ssepipe.sinks import Entry
+from ssepipe.sinks import Entry, Stored
 from ssepipe.sinks.delivery import name_of, sink_error
 from ssepipe.sinks.stores.connection import Connection
 from ssepipe.sinks.stores.store import Store
 from ssepipe.sinks.targets import Target, sink_for
 from ssepipe.stream import Stream
+
+_SAMPLE = 2048  # chunks
 
 
 def stored(target: Target) -> list[StreamInfo]:
@@ -40,6 +46,9 @@ def load(
         if (found := connection.find(name)) is None:
             raise UsageError(f"{store.name} holds no stream {stream_id!r}")
 
+        if not (dialect or found.info.dialect):
+            found = _recognised(found, log_entries(connection.chunks(name, 0, _SAMPLE)))
+
         async def read(seq: int, limit: int) -> list[Entry]:
             try:
                 return log_entries(await asyncio.to_thread(connection.chunks, name, seq, limit))
@@ -49,6 +58,13 @@ def load(
                 raise SinkError(f"the log could not be read ({type(error).__name__})") from error
 
         return wait(Stream(Recipe.of_log(found, read, dialect, limits), keep_chunks=keep_chunks).result(check=False))
+
+
+def _recognised(found: Stored, sample: list[Entry]) -> Stored:
+    """For a log that was copied without what its store knew of the stream."""
+    chunks = [json_text.parse(entry.payload.encode()) for entry in sample]
+    dialect = recognise({}, chunks, numbered=any(entry.cursor is not None for entry in sample))
+    return Stored(attrs.evolve(found.info, dialect=dialect.name), found.count)
 
 
 def _store(target: Target) -> Store:

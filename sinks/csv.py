@@ -5,11 +5,15 @@ import io
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import BinaryIO
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from ssepipe.operators.tables import Columns, Table, Type
 from ssepipe.sinks.file_set import TableWriter
 from ssepipe.sinks.table_files import TableFiles
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # What a spreadsheet may run as a formula. An apostrophe gets one too, so removing one always gives the text back.
 _NEEDS_APOSTROPHE = re.compile(r"['\t\r\n]|\s*[-=+@＝＋－＠]")
@@ -29,6 +33,26 @@ class Csv(TableFiles):
 
     def _writer(self, file: BinaryIO, table: Table) -> TableWriter:
         return _Lines(io.TextIOWrapper(file, self._encoding, newline=""), table)
+
+    def _load(self, path: Path, table: Table) -> "pa.Table":
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        from pyarrow import csv as arrow_csv
+
+        from ssepipe.operators.tables.arrow import arrow_schema
+
+        schema, one_block = arrow_schema(table), min(path.stat().st_size + 1, 2**30)  # a row must fit in a block
+        rows = arrow_csv.read_csv(
+            path,
+            arrow_csv.ReadOptions(block_size=one_block),
+            arrow_csv.ParseOptions(newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
+        )
+        columns = [
+            pc.replace_substring_regex(cells, "^'(?s:(.*))", r"\1") if column.type is Type.TEXT else cells
+            for column, cells in zip(table.columns, rows.columns, strict=True)
+        ]
+        return pa.Table.from_arrays(columns, schema=schema)
 
 
 class _Lines:

@@ -1,8 +1,10 @@
 """One file for each table: written out of sight, then given names that nothing else has."""
 
+import filecmp
 import itertools
 import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +13,8 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from ssepipe.operators.tables import RESULTS, Columns, Table
-from ssepipe.sinks.files import owner_only
+from ssepipe.operators.tables.ledger import Ledger
+from ssepipe.sinks.files import make_folder, owner_only
 
 _log = logging.getLogger("ssepipe")
 
@@ -23,17 +26,37 @@ class TableWriter(Protocol):
         """Write what is left. The file stays open."""
 
 
+class FileNames:
+    """`runs.parquet` and `runs_chunks.parquet` are number 1, `runs.2.parquet` is number 2, and so on."""
+
+    def __init__(self, path: Path, tables: Sequence[Table]) -> None:
+        self.path, self.tables = path, tables
+        self.main = RESULTS if RESULTS in tables else tables[0]
+
+    def of(self, number: int) -> dict[Table, Path]:
+        stems = {table: self.path.stem + ("" if table is self.main else f"_{table.name}") for table in self.tables}
+        return {
+            table: self.path.with_stem(stem if number == 1 else f"{stem}.{number}") for table, stem in stems.items()
+        }
+
+    def numbers(self) -> list[int]:
+        """Those that are taken, the latest last."""
+        pattern = re.compile(rf"{re.escape(self.path.stem)}(?:\.([1-9][0-9]*))?{re.escape(self.path.suffix)}")
+        return sorted({int(found[1] or 1) for found in map(pattern.fullmatch, os.listdir(self.path.parent)) if found})
+
+
 class FileSet:
-    def __init__(self, path: Path, tables: Sequence[Table], writer: Callable[[BinaryIO, Table], TableWriter]) -> None:
+    def __init__(self, names: FileNames, writer: Callable[[BinaryIO, Table], TableWriter]) -> None:
         self.stream_ids: set[str] = set()
-        self._path, self._tables = path, tables
-        self._main = RESULTS if RESULTS in tables else tables[0]
+        self.ledger = Ledger()
+        self._names, path = names, names.path
+        make_folder(path.parent)
         self._folder = Path(tempfile.mkdtemp(".partial", f".{path.name}.", path.parent))
         self._writers: dict[Table, TableWriter] = {}
         self._open = ExitStack()
         self._failure: BaseException | None = None
         with self._all_or_nothing():
-            for table in tables:
+            for table in names.tables:
                 file = self._open.enter_context(open(self._folder / table.name, "xb", opener=owner_only))  # noqa: SIM115
                 self._open.callback(_sync, file)
                 self._writers[table] = writer(file, table)
@@ -52,13 +75,21 @@ class FileSet:
         with self._all_or_nothing():
             self._open.close()
         # From here on a failure leaves the files where they are, since they are whole.
-        with self._free_names() as paths:
-            for table in sorted(paths, key=lambda table: table is self._main):  # whoever sees it finds the rest
-                (self._folder / table.name).rename(paths[table])
-        self._folder.rmdir()
-        if paths[self._main] != self._path:
-            _log.warning("an earlier run has the name %s, so this one is in %s", self._path, paths[self._main].name)
+        main, last = self._names.main, max(self._names.numbers(), default=0)
+        if not (last and self._is_same_as(paths := self._names.of(last))):
+            with self._free_names(last + 1) as paths:
+                for table in sorted(paths, key=lambda table: table is main):  # whoever sees it finds the rest
+                    (self._folder / table.name).rename(paths[table])
+            if paths[main] != self._names.path:
+                _log.warning("an earlier run has the name %s, so this one is in %s", self._names.path, paths[main].name)
+        shutil.rmtree(self._folder)
         return {table.name: path for table, path in paths.items()}
+
+    def _is_same_as(self, paths: dict[Table, Path]) -> bool:
+        return all(
+            path.is_file() and filecmp.cmp(self._folder / table.name, path, shallow=False)
+            for table, path in paths.items()
+        )
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -74,12 +105,12 @@ class FileSet:
             raise
 
     @contextmanager
-    def _free_names(self) -> Iterator[dict[Table, Path]]:
-        for number in itertools.count(1):
-            paths = {table: self._name(table, number) for table in self._tables}
+    def _free_names(self, first: int) -> Iterator[dict[Table, Path]]:
+        for number in itertools.count(first):
+            paths = self._names.of(number)
             # Making a folder is atomic on every file system, so it keeps other processes off this number.
-            claim = self._path.with_name(f".{self._path.name}.{number}.claim")
-            if os.path.lexists(paths[self._main]) or not _made(claim):
+            claim = self._names.path.with_name(f".{self._names.path.name}.{number}.claim")
+            if os.path.lexists(paths[self._names.main]) or not _made(claim):
                 continue
             try:
                 if not any(map(os.path.lexists, paths.values())):
@@ -87,10 +118,6 @@ class FileSet:
                     return
             finally:
                 claim.rmdir()
-
-    def _name(self, table: Table, number: int) -> Path:
-        stem = self._path.stem if table is self._main else f"{self._path.stem}_{table.name}"
-        return self._path.with_stem(stem if number == 1 else f"{stem}.{number}")
 
 
 def _made(folder: Path) -> bool:

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import msgspec
-
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.errors import SinkError, UsageError
 from ssepipe.operators.extras import needs_extra
@@ -20,13 +18,14 @@ from ssepipe.operators.tables import (
     FORMAT_VERSION,
     RESULT_TABLES,
     RESULTS,
-    Row,
+    Columns,
     Table,
     chunk_columns,
     result_rows,
     storable,
     tables_named,
 )
+from ssepipe.operators.tables.lines import to_lines
 from ssepipe.sinks.protocol import Batch, Busy
 from ssepipe.sinks.shared import SharedSink
 
@@ -44,9 +43,10 @@ _SETTINGS = {
 
 
 class Kafka(SharedSink):
-    """Sends each row to `kafka://host:port/topic` at least once, as a JSON object keyed by its stream.
+    """Sends each chunk to `kafka://host:port/topic` at least once, as a JSON object keyed by its stream.
 
-    `config`, or the URL's query, adds to librdkafka's settings. `tables` chooses among the tables.
+    `config`, or the URL's query, adds to librdkafka's settings. `tables` chooses among the tables, by default only
+    `chunks`; each of the others goes to a topic of its own, such as `topic.results`.
     `timeout` is the seconds to wait for the brokers.
     """
 
@@ -59,21 +59,22 @@ class Kafka(SharedSink):
         timeout: float = 30.0,
     ) -> None:
         parts = urlsplit(url)
-        self._topic = parts.path.removeprefix("/")
-        if not parts.netloc or "@" in url.partition("?")[0] or not re.fullmatch(r"[\w.-]+", self._topic, re.ASCII):
+        topic, query = parts.path.removeprefix("/"), dict(parse_qsl(parts.query))
+        if not parts.netloc or "@" in url.partition("?")[0] or not re.fullmatch(r"[\w.-]+", topic, re.ASCII):
             raise UsageError("a Kafka URL is kafka://host:port/topic, with any credentials in config=")
-        super().__init__(f"kafka://{parts.netloc}/{self._topic}")
+        super().__init__(f"kafka://{parts.netloc}/{topic}")
+        in_url = query.pop("tables", CHUNKS.name).split(",")
+        chosen = tables_named(in_url if tables is None else tables)
+        self._topics = {table: topic if table is CHUNKS else f"{topic}.{table.name}" for table in chosen}
         self._config = {
             **_SETTINGS,
             "bootstrap.servers": parts.netloc,
             "delivery.timeout.ms": int(timeout * 1000),
-            **dict(parse_qsl(parts.query)),
+            **query,
             **(config or {}),
             "on_delivery": self._note_failure,
         }
         self._timeout = timeout
-        # As structs, rows become JSON objects several times faster than as dicts.
-        self._structs = {table: msgspec.defstruct(table.name, table.names, gc=False) for table in tables_named(tables)}
         self._producer: Any = None
         self._refusal: tuple[float, SinkError] | None = None
         self._failures: dict[bytes | None, KafkaError | None] = {}  # by key, for each stream that is open
@@ -89,9 +90,9 @@ class Kafka(SharedSink):
 
     def write(self, batch: Batch[Chunk]) -> None:
         self._raise_failure(key := _key(batch.stream))
-        if CHUNKS in self._structs:
+        if batch.items and CHUNKS in self._topics:
             columns = chunk_columns(batch.stream.stream_id, batch.items, batch.seq, batch.received_at)
-            self._send(key, CHUNKS, zip(*columns, strict=True), batch.seq)
+            self._send(key, CHUNKS, columns, ("seq", batch.seq))
 
     def flush(self) -> None:
         self._producer.flush()  # each message is acknowledged or has failed within the timeout
@@ -110,17 +111,20 @@ class Kafka(SharedSink):
         self._raise_failure(key)
         # The row of `results` tells consumers that the set is whole, so it waits until the rest is in.
         for tables in ([table for table in RESULT_TABLES if table is not RESULTS], [RESULTS]):
-            for table in filter(self._structs.__contains__, tables):
-                self._send(key, table, result_rows(table, result), 0, set_id)
+            for table in filter(self._topics.__contains__, tables):
+                self._send(key, table, table.transposed(result_rows(table, result)), ("row", 0), set_id)
             self.flush()
             self._raise_failure(key)
 
-    def _send(self, key: bytes, table: Table, rows: Iterable[Row], first_seq: int, *more: tuple[str, bytes]) -> None:
-        produce, topic, struct, encode = self._producer.produce, self._topic, self._structs[table], msgspec.json.encode
+    def _send(
+        self, key: bytes, table: Table, columns: Columns, first: tuple[str, int], *more: tuple[str, bytes]
+    ) -> None:
+        """`first` is the header that numbers the rows, with the number of the first."""
+        produce, topic, (counter, start) = self._producer.produce, self._topics[table], first
         headers = [("table", table.name.encode()), ("format", b"%d" % FORMAT_VERSION), *more]
         try:
-            for seq, row in enumerate(rows, first_seq):
-                value, own_headers = encode(struct(*row)), [("seq", b"%d" % seq), *headers]
+            for number, value in enumerate(to_lines(table, columns).split(b"\n")[:-1], start):
+                own_headers = [(counter, b"%d" % number), *headers]
                 try:
                     produce(topic, value, key, headers=own_headers)
                 except BufferError:
@@ -130,14 +134,15 @@ class Kafka(SharedSink):
             raise _failure(error.args[0]) from error
 
     def _connect(self) -> Producer:
-        """Reach the topic before a question is sent."""
+        """Reach the topics before a question is sent."""
         # Streams that queued behind a failed attempt share its outcome, instead of each waiting as long again.
         if self._refusal and time.monotonic() < self._refusal[0]:
             raise self._refusal[1]
         try:
             producer = Producer(self._config)
-            if error := producer.list_topics(self._topic, self._timeout).topics[self._topic].error:
-                raise KafkaException(error)
+            for topic in self._topics.values():
+                if error := producer.list_topics(topic, self._timeout).topics[topic].error:
+                    raise KafkaException(error)
         except KafkaException as error:
             self._refusal = time.monotonic() + min(self._timeout, 1.0), _failure(error.args[0])
             raise self._refusal[1] from error

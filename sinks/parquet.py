@@ -1,5 +1,6 @@
 """The tables as Parquet files."""
 
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from ssepipe.operators.extras import needs_extra
@@ -9,6 +10,7 @@ from ssepipe.sinks.file_set import TableWriter
 from ssepipe.sinks.table_files import TableFiles
 
 with needs_extra("parquet"):
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
 # A row group waits in memory until it reaches either.
@@ -25,6 +27,9 @@ class Parquet(TableFiles):
 
     def _writer(self, file: BinaryIO, table: Table) -> TableWriter:
         return _RowGroups(file, table)
+
+    def _load(self, path: Path, table: Table) -> pa.Table:
+        return pq.ParquetFile(path).read()
 
 
 class _RowGroups:

@@ -1,5 +1,6 @@
 """A sink that holds something open for as long as anyone uses it."""
 
+import asyncio
 import threading
 from typing import Self
 
@@ -25,6 +26,12 @@ class SharedSink(Sink):
             self._leave()
         except Exception as error:
             raise sink_error(self, error) from error
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.shield(asyncio.to_thread(self.__exit__))  # finishing may block
 
     def _leave(self) -> None:
         with self._lock:

@@ -4,25 +4,37 @@ import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.errors import UsageError
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.result import Result
-from ssepipe.operators.tables import CHUNKS, Table, chunk_columns, result_rows, tables_named
-from ssepipe.sinks.file_set import FileSet, TableWriter
+from ssepipe.operators.tables import CHUNKS, RESULTS, Table, chunk_columns, result_rows, table_named, tables_named
+from ssepipe.sinks.file_set import FileNames, FileSet, TableWriter
 from ssepipe.sinks.protocol import Batch, Busy
 from ssepipe.sinks.shared import SharedSink
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class TableFiles(SharedSink):
     def __init__(self, path: str | os.PathLike[str], *, tables: Iterable[str] | None = None) -> None:
         super().__init__(os.fspath(path))
         self.paths: dict[str, Path] = {}  # of the latest files, by table
-        self._path = Path(path).expanduser().absolute()
         self._tables = tables_named(tables)
+        self._names = FileNames(Path(path).expanduser().absolute(), self._tables)
         self._sets: list[FileSet] = []
         self._writing: dict[str, FileSet] = {}
+
+    def to_arrow(self, table: str = "results") -> "pa.Table":
+        """One table from the files of all runs, with each stream as it was last written and each run's cost once."""
+        from ssepipe.sinks.latest import latest_rows
+
+        if (wanted := table_named(table)) not in self._tables:
+            raise UsageError(f"{table!r} is not among this sink's tables")
+        return latest_rows(self._names, wanted, self._load)
 
     def open(self, stream: StreamInfo) -> None:
         if stream.stream_id in self._writing:
@@ -31,7 +43,7 @@ class TableFiles(SharedSink):
             # A stream that comes again goes to further files, so that no file holds a row twice.
             files = next((files for files in self._sets if stream.stream_id not in files.stream_ids), None)
             if files is None:
-                self._sets.append(files := FileSet(self._path, self._tables, self._writer))
+                self._sets.append(files := FileSet(self._names, self._writer))
             files.raise_if_failed()
             files.stream_ids.add(stream.stream_id)
             self._writing[stream.stream_id] = files
@@ -47,7 +59,10 @@ class TableFiles(SharedSink):
         try:
             for table in self._tables:
                 if result.info.status and table is not CHUNKS:
-                    files.write(table, table.transposed(result_rows(table, result)))
+                    rows = result_rows(table, result)
+                    files.write(
+                        table, table.transposed([*map(files.ledger.add_rest, rows)] if table is RESULTS else rows)
+                    )
         finally:
             self._leave()
 
@@ -61,4 +76,7 @@ class TableFiles(SharedSink):
         self.paths = files.publish()
 
     def _writer(self, file: BinaryIO, table: Table) -> TableWriter:
+        raise NotImplementedError
+
+    def _load(self, path: Path, table: Table) -> "pa.Table":
         raise NotImplementedError

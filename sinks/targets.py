@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 from ssepipe.operators.errors import UsageError
@@ -27,9 +29,12 @@ _BY_SCHEME: dict[str, str] = {
     **dict.fromkeys(["postgresql", "postgres"], "stores.postgres.PostgreSQL"),
     "kafka": "kafka.Kafka",
 }
+_FILE_BY_SCHEME = {"sqlite": _BY_SUFFIX[".sqlite"], "duckdb": _BY_SUFFIX[".duckdb"]}
+_URL = re.compile(r"([a-z][a-z0-9]*)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)  # SQLAlchemy's name a driver too
+_WITH_PASSWORD = re.compile(r"(^|[\s;])(password|pwd)\s*=|://", re.IGNORECASE)
 
 _lock = threading.Lock()
-_in_use: WeakValueDictionary[str, Sink] = WeakValueDictionary()
+_in_use: WeakValueDictionary[tuple[str, str], Sink] = WeakValueDictionary()
 
 
 def sink_for(target: Target) -> Any:
@@ -43,19 +48,49 @@ def sink_for(target: Target) -> Any:
     raise UsageError(f"a sink is a path, a URL, a function or an object with write(), not a {type(target).__name__}")
 
 
-def _shared(place: str) -> Sink:
-    scheme, is_url, _ = place.partition("://")
-    if is_url:
-        kind = _BY_SCHEME.get(scheme.lower())
-        problem = f"no sink takes {scheme}:// URLs: use one of {', '.join(_BY_SCHEME)}"
-    else:
-        kind = _BY_SUFFIX.get(Path(place).suffix.lower())
-        problem = f"cannot tell a sink from the name {place!r}: end it in one of {', '.join(_BY_SUFFIX)}"
-        place = os.path.realpath(os.path.expanduser(place))
-    if kind is None:
-        raise UsageError(problem)
+def sinks_for(targets: Iterable[Target]) -> list[Any]:
+    """Each sink once. A store named twice would wait for its own lock."""
+    chosen = [sink_for(target) for target in targets]
+    return list(
+        {getattr(sink, "name", id(sink)) if hasattr(sink, "read") else id(sink): sink for sink in chosen}.values()
+    )
+
+
+def _shared(given: str) -> Sink:
+    kind, place = _of_url(url) if (url := _URL.fullmatch(given)) else (_kind_of_file(given), _real(given))
     module, _, name = kind.rpartition(".")
     with _lock:
-        if (sink := _in_use.get(place)) is None:
-            sink = _in_use[place] = getattr(importlib.import_module(f"ssepipe.sinks.{module}"), name)(place)
+        if (sink := _in_use.get((kind, place))) is None:
+            sink = _in_use[kind, place] = getattr(importlib.import_module(f"ssepipe.sinks.{module}"), name)(place)
     return sink
+
+
+def _of_url(url: re.Match[str]) -> tuple[str, str]:
+    scheme, rest = url[1].lower(), url[2]
+    if scheme in _BY_SCHEME:
+        return _BY_SCHEME[scheme], url[0]
+    if scheme == "file":
+        if not (rest := rest.removeprefix("localhost")).startswith("/"):
+            raise UsageError("a file URL is file:///absolute/path, on this machine")
+        from urllib.request import url2pathname  # slow to import
+
+        return _kind_of_file(path := url2pathname(rest)), _real(path)
+    if scheme in _FILE_BY_SCHEME:
+        if not re.fullmatch(r"/(?!:memory:)[^?]+", rest):
+            raise UsageError(f"use {scheme}:///relative/path or {scheme}:////absolute/path, without a host or a query")
+        return _FILE_BY_SCHEME[scheme], _real(unquote(rest[1:]))
+    raise UsageError(f"no sink takes {scheme}:// URLs: use one of {', '.join([*_BY_SCHEME, *_FILE_BY_SCHEME, 'file'])}")
+
+
+def _kind_of_file(path: str) -> str:
+    if (kind := _BY_SUFFIX.get(Path(path).suffix.lower())) and not _WITH_PASSWORD.search(path):
+        return kind
+    advice = f"end it in one of {', '.join(_BY_SUFFIX)}"
+    if re.fullmatch(r"[\w ./\\~-]*", path):
+        raise UsageError(f"cannot tell a sink from the name {path!r}: {advice}")
+    # It may be a connection string, so it is not quoted.
+    raise UsageError(f"cannot tell a sink from that name: {advice}, or give a connection string to PostgreSQL()")
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))

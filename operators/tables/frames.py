@@ -8,6 +8,7 @@ from ssepipe.operators.errors import UsageError
 from ssepipe.operators.extras import needs_extra
 from ssepipe.operators.result import Result
 from ssepipe.operators.tables.chunk_rows import chunk_rows
+from ssepipe.operators.tables.ledger import Ledger
 from ssepipe.operators.tables.result_rows import result_rows
 from ssepipe.operators.tables.schema import CHUNKS, RESULTS, Row, Table, table_named
 from ssepipe.operators.tables.values import Type, cell, storable
@@ -28,7 +29,8 @@ def to_arrow(results: Result | Iterable[Result], table: str = "results", *, labe
     declared = table_named(table)
     results = [results] if isinstance(results, Result) else list(results)
     rows = [_rows(declared, result) for result in results]
-    frame = arrow_table(declared, list(chain.from_iterable(rows)))
+    flat = chain.from_iterable(rows)
+    frame = arrow_table(declared, list(map(Ledger().add_rest, flat) if declared is RESULTS else flat))
     if declared is RESULTS:
         labels = chain(labels, *(result.info.labels for result in results))
     for label, name in _column_names(declared, dict.fromkeys(labels)).items():

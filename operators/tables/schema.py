@@ -76,7 +76,7 @@ RESULTS = Table(
         Column("ended_at", TIMESTAMP, "When its last chunk arrived."),
         Column("duration_seconds", FLOAT, "The time between the two."),
         Column("reconnects", INTEGER, "How often it reconnected."),
-        Column("cost_cents", FLOAT, "The cost, with that of its workers. Null for a worker, as are the tokens."),
+        Column("cost_cents", FLOAT, "The cost with workers, less what other rows count of the run. So are the tokens."),
         *_TOKENS,
         Column("citation_count", INTEGER, "The number of cited claims."),
         Column("invented_count", INTEGER, "The number of citation indexes that named no source."),

@@ -1,14 +1,15 @@
 """What a store needs of the place where its tables are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import attrs
 
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import Columns, Row, Table
+from ssepipe.operators.tables import FORMAT_VERSION, RESULTS, Columns, Row, Table
+from ssepipe.operators.tables.ledger import Ledger, charged_run
 from ssepipe.sinks.protocol import Stored
 
 
@@ -26,9 +27,27 @@ class Change:
 
     stream_id: str
     chunks: Columns = attrs.Factory(list)
-    # If the info has changed: its JSON, and the rows that replace all of the stream's in the derived tables.
-    info: str | None = None
+    info: str | None = None  # its JSON, if it has changed
+    # Unless this is empty, these rows replace all of the stream's in the derived tables.
     derived: dict[Table, list[Row]] = attrs.Factory(dict)
+    stopped: bool = False  # if not, `derived` holds at most a row of `results` that says so
+
+
+def charged_runs(changes: list[Change]) -> list[str]:
+    return list({run for change in changes if (run := charged_run(change.derived[RESULTS][0]))})
+
+
+def charged_once(changes: list[Change], others: Iterable[Row]) -> list[Row]:
+    """Each change's row of `results`, without the cost that the store's other rows count already."""
+    ledger = Ledger()
+    for row in others:
+        ledger.add(row)
+    return [ledger.add_rest(change.derived[RESULTS][0]) for change in changes]
+
+
+def check_version(version: int) -> None:
+    if version != FORMAT_VERSION:
+        raise SinkError(f"it has format version {version}, and this release knows {FORMAT_VERSION}: upgrade ssepipe")
 
 
 class Locks(Protocol):
@@ -59,7 +78,7 @@ class Connection(ABC):
 
     @abstractmethod
     def commit(self, changes: list[Change]) -> None:
-        """All of them durably, or none."""
+        """Durably. After a failure, each stream is one that a rerun can resume."""
 
     @abstractmethod
     def close(self) -> None: ...

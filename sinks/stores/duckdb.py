@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ from ssepipe.operators.errors import SinkError
 from ssepipe.operators.extras import needs_extra
 from ssepipe.operators.tables import CHUNKS, Columns, Row, Table, Type
 from ssepipe.sinks.stores.connection import Change, Locked, Locks, RowsRefused
-from ssepipe.sinks.stores.file_locks import FileLocks
+from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private, size_of
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
 
@@ -21,6 +22,8 @@ with needs_extra("duckdb"):
 from ssepipe.operators.tables.arrow import arrow_columns
 
 _MOST_CACHED_BYTES = 64 * 2**20
+# Connections of one process share the database, and must not open, close or write it at the same moment.
+_turns = [threading.Lock() for _ in range(64)]
 # DuckDB's errors have no codes.
 _CAUSES = {
     "No space left": DISK_FULL,
@@ -36,7 +39,7 @@ _CAUSES = {
 class DuckDB(LocalStore):
     """Exactly once, in a DuckDB file. While it is being written, no other process can open it."""
 
-    def _connect(self, *, writing: bool) -> "_Connection":
+    def _open_file(self, *, writing: bool) -> "_Connection":
         return _Connection(self.path, writing=writing)
 
     def _explain(self, error: Exception) -> SinkError | None:
@@ -47,8 +50,6 @@ class DuckDB(LocalStore):
         message = str(error)
         if "Could not set lock" in message or "different configuration" in message:
             return Locked(f"{LOCKED}: while one process writes a DuckDB file, no other may have it open")
-        if "write-write conflict" in message:  # another sink of this process is making the tables
-            return Locked(LOCKED)
         return next((SinkError(cause) for words, cause in _CAUSES.items() if words in message), None)
 
 
@@ -62,6 +63,7 @@ class _Connection(SqlConnection):
         Type.JSON: "VARCHAR",  # its JSON type refuses lone surrogates
     }
     unindexed = (CHUNKS,)  # DuckDB keeps an index in memory, where this one would grow with the log
+    indexes_runs = False  # it scans a column fast enough, and an index would forbid most of ALTER TABLE
     columns_query = """
         SELECT lower(table_name), column_name FROM duckdb_columns()
         WHERE database_name = current_database() AND schema_name = current_schema()
@@ -71,12 +73,14 @@ class _Connection(SqlConnection):
         if writing and not size_of(path):
             _create(path)
         os.stat(path)
-        try:
-            self._db = duckdb.connect(path, read_only=not writing)
-        except duckdb.ConnectionException:
-            if writing:
-                raise
-            self._db = duckdb.connect(path)  # this process has it open for writing, and must share that
+        self._turn = _turns[hash(path) % len(_turns)]
+        with self._turn:
+            try:
+                self._db = duckdb.connect(path, read_only=not writing)
+            except duckdb.ConnectionException:
+                if writing:
+                    raise
+                self._db = duckdb.connect(path)  # this process has it open for writing, and must share that
         self._journal = f"{path}.wal"
         self._locks = FileLocks(path)
         self._cached_bytes = 0
@@ -103,7 +107,7 @@ class _Connection(SqlConnection):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         create_private(self._journal)  # DuckDB would make it readable by all, anew after each checkpoint
-        with super().transaction():
+        with self._turn, super().transaction():
             yield
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -118,7 +122,8 @@ class _Connection(SqlConnection):
 
     def close(self) -> None:
         try:
-            self._db.close()
+            with self._turn:
+                self._db.close()
         finally:
             self._locks.release_all()
 
@@ -130,10 +135,12 @@ def _create(path: str) -> None:
         duckdb.connect(draft).close()
         os.chmod(draft, 0o600)
         locks = FileLocks(path)
-        if not locks.take("\0"):  # no stream has this name
+        if not locks.take(WHOLE_STORE):
             raise Locked(LOCKED)
         try:
             if not size_of(path):
+                with suppress(FileNotFoundError):
+                    os.remove(f"{path}.wal")  # of a file that has been deleted: DuckDB would replay it into this one
                 os.replace(draft, path)
         finally:
             locks.release_all()

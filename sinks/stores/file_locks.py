@@ -10,6 +10,8 @@ import attrs
 
 from ssepipe.sinks.files import owner_only
 
+WHOLE_STORE = "\0"  # no stream has this name
+
 if sys.platform == "win32":
     import msvcrt
 

@@ -1,9 +1,12 @@
 """What the stores in local files share."""
 
 import os
+from abc import abstractmethod
 from contextlib import suppress
+from pathlib import Path
 
-from ssepipe.sinks.files import owner_only
+from ssepipe.sinks.files import make_folder, owner_only
+from ssepipe.sinks.stores.connection import Connection
 from ssepipe.sinks.stores.store import TIMEOUT, Store
 
 LOCKED = "another program has locked the file"
@@ -15,6 +18,14 @@ class LocalStore(Store):
         """`timeout` is how many seconds to wait while another program has locked the file."""
         self.path = os.path.realpath(os.path.expanduser(path))
         super().__init__(self.path, timeout)
+
+    def _connect(self, *, writing: bool) -> Connection:
+        if writing:
+            make_folder(Path(self.path).parent)
+        return self._open_file(writing=writing)
+
+    @abstractmethod
+    def _open_file(self, *, writing: bool) -> Connection: ...
 
 
 def create_private(path: str) -> None:

@@ -1,6 +1,7 @@
 """PostgreSQL."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from ssepipe.operators.errors import SinkError, UsageError
 from ssepipe.operators.extras import needs_extra
 from ssepipe.operators.tables import Columns, Row, Table, Type
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
-from ssepipe.sinks.stores.file_locks import lock_number
+from ssepipe.sinks.stores.file_locks import WHOLE_STORE, lock_number
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
 from ssepipe.sinks.stores.store import TIMEOUT, Store
 
@@ -20,6 +21,7 @@ with needs_extra("postgres"):
 # Without these, either side would take hours to notice that the other's machine is gone.
 _CLIENT_DEFAULTS = {"keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 60_000}
 _SERVER_SETTINGS = {"tcp_keepalives_idle": "20", "tcp_keepalives_interval": "5", "tcp_keepalives_count": "4"}
+_SCHEME = re.compile(r"\Apostgres(ql)?(\+\w+)?://", re.IGNORECASE)  # SQLAlchemy's URLs name a driver too
 _LOST = "the connection to the database was lost"
 _CAUSES = {
     "53100": "the database's disk is full",
@@ -36,14 +38,17 @@ class PostgreSQL(Store):
     def __init__(self, url: str, *, timeout: float = TIMEOUT) -> None:
         """`url` is a libpq URL or connection string. `timeout` is the seconds to wait for a connection or a table."""
         try:
-            self._settings: dict[str, Any] = conninfo_to_dict(url)
+            self._settings: dict[str, Any] = conninfo_to_dict(_SCHEME.sub("postgresql://", url))
         except psycopg.Error:
             raise UsageError("the PostgreSQL URL is not valid") from None  # libpq's message quotes it
         host, port, database = (str(self._settings.get(key, "")) for key in ("host", "port", "dbname"))
         # An unescaped @ or / in a password leaves pieces of it in these fields.
         if "://" in url and ("@" in f"{host}{port}{database}" or port.strip("0123456789,")):
             raise UsageError("the PostgreSQL URL is not valid: percent-encode any @ or / in its password")
-        super().__init__(f"postgresql://{host}{port and ':'}{port}/{database}", timeout)
+        # Stores are told apart by name, and two schemas of one database are two stores.
+        schemas = re.search(r"search_path=\S+", str(self._settings.get("options", "")))
+        name = f"postgresql://{host}{port and ':'}{port}/{database}"
+        super().__init__(f"{name}?{schemas[0]}" if schemas else name, timeout)
 
     def _connect(self, *, writing: bool) -> "_Connection":
         defaults: dict[str, Any] = {**_CLIENT_DEFAULTS, "fallback_application_name": "ssepipe"}
@@ -92,9 +97,12 @@ class _Connection(SqlConnection):
         self._schema = self.query(f"SELECT current_schema(), {calls}")[0][0]
         if self.missing_tables():
             with self.transaction():
-                self.query("SELECT pg_advisory_xact_lock(?)", [self._lock_number("\0")])  # no stream has this name
+                self.exclude_other_writers()
                 self.create_missing_tables()
         return self
+
+    def exclude_other_writers(self) -> None:
+        self.query("SELECT pg_advisory_xact_lock(?)", [self._lock_number(WHOLE_STORE)])
 
     def take(self, stream_id: str) -> bool:
         return bool(self.query("SELECT pg_try_advisory_lock(?)", [self._lock_number(stream_id)])[0][0])

@@ -9,9 +9,21 @@ from typing import Any, ClassVar
 from ssepipe.operators import json_text
 from ssepipe.operators.errors import SinkError
 from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, TABLES, Column, Columns, Row, Table, Type
+from ssepipe.operators.tables import (
+    CHUNKS,
+    FORMAT_VERSION,
+    RESULT_TABLES,
+    RESULTS,
+    TABLES,
+    Column,
+    Columns,
+    Row,
+    Table,
+    Type,
+)
+from ssepipe.operators.tables.ledger import LEDGER_COLUMNS
 from ssepipe.sinks.protocol import Stored
-from ssepipe.sinks.stores.connection import Change, Connection
+from ssepipe.sinks.stores.connection import Change, Connection, charged_once, charged_runs, check_version
 
 FORMAT = Table("ssepipe_format", "The format.", ("version",), (Column("version", Type.INTEGER, "Its version."),))
 STREAMS = Table(
@@ -20,7 +32,9 @@ STREAMS = Table(
     ("stream_id",),
     (Column("stream_id", Type.TEXT, "The stream."), Column("info", Type.JSON, "Its `StreamInfo`.")),
 )
+_TABLES = (FORMAT, STREAMS, *TABLES)
 _MOST_PARAMETERS = 500
+_CHARGES = ", ".join(name if name in LEDGER_COLUMNS else "NULL" for name in RESULTS.names)
 
 
 def column_list(names: Sequence[str]) -> str:
@@ -32,9 +46,9 @@ def placeholders(count: int) -> str:
 
 
 class SqlConnection(Connection):
-    tables: ClassVar[tuple[Table, ...]] = (FORMAT, STREAMS, *TABLES)
     types: ClassVar[Mapping[Type, str]]
     unindexed: ClassVar[tuple[Table, ...]] = ()
+    indexes_runs: ClassVar[bool] = True
     begin: ClassVar[str] = "BEGIN"
     # Selects the name of each table or view in the schema that is written to, with each of its columns.
     columns_query: ClassVar[str]
@@ -71,13 +85,12 @@ class SqlConnection(Connection):
         versions = []
         if "version" in found.get(FORMAT.name, ()):
             versions = [version for (version,) in self.query(f"SELECT version FROM {FORMAT.name}")]
-        if versions and versions != [FORMAT_VERSION]:
-            cause = f"it has format version {max(versions)}, and this release knows {FORMAT_VERSION}: upgrade ssepipe"
-            raise SinkError(cause)
-        for table in self.tables:
+        for version in versions:
+            check_version(version)
+        for table in _TABLES:
             if table.name in found and not (versions and found[table.name].issuperset(table.names)):
                 raise SinkError(f"it has a table named {table.name!r} that is not ssepipe's, and was left untouched")
-        return [table for table in self.tables if table.name not in found]
+        return [table for table in _TABLES if table.name not in found]
 
     def create_missing_tables(self) -> None:
         """Call it in a transaction that keeps other processes from doing the same."""
@@ -86,6 +99,8 @@ class SqlConnection(Connection):
             if table not in self.unindexed:
                 parts.append(f"PRIMARY KEY ({column_list(table.key)})")
             self.query(f"CREATE TABLE {table.name} ({', '.join(parts)})")
+            if table is RESULTS and self.indexes_runs:
+                self.query("CREATE INDEX ssepipe_results_by_run ON results (run_id)")
             if table is FORMAT:
                 self.insert(FORMAT, [(FORMAT_VERSION,)])
 
@@ -94,9 +109,9 @@ class SqlConnection(Connection):
 
     def find(self, stream_id: str) -> Stored | None:
         rows = self.query(f"SELECT info FROM {STREAMS.name} WHERE stream_id = ?", [stream_id])
-        return Stored(_info(rows[0][0]), self.count(stream_id)) if rows else None
+        return Stored(_info(rows[0][0]), self._count(stream_id)) if rows else None
 
-    def count(self, stream_id: str) -> int:
+    def _count(self, stream_id: str) -> int:
         """The log is the position, so the two cannot disagree."""
         last = self.query("SELECT max(seq) FROM chunks WHERE stream_id = ?", [stream_id])[0][0]
         return 0 if last is None else int(last) + 1
@@ -107,25 +122,30 @@ class SqlConnection(Connection):
 
     def commit(self, changes: list[Change]) -> None:
         with self.transaction():
-            if growing := [change for change in changes if change.chunks]:
-                self.append_chunks(growing)
-            if changed := [change for change in changes if change.info]:
-                self._replace(STREAMS, changed, [(change.stream_id, change.info) for change in changed])
-                self.replace_derived(changed)
+            if growing := [change.chunks for change in changes if change.chunks]:
+                self.insert_columns(CHUNKS, [list(chain.from_iterable(cells)) for cells in zip(*growing, strict=True)])
+            changed = [(change.stream_id, change.info) for change in changes if change.info]
+            self._where_in(f"DELETE FROM {STREAMS.name} WHERE stream_id", [stream_id for stream_id, _ in changed])
+            self.insert(STREAMS, changed)
+            self._replace_sets([change for change in changes if change.derived])
 
-    def append_chunks(self, changes: list[Change]) -> None:
-        by_column = zip(*(change.chunks for change in changes), strict=True)
-        self.insert_columns(CHUNKS, [list(chain.from_iterable(pieces)) for pieces in by_column])
-
-    def replace_derived(self, changes: list[Change]) -> None:
+    def _replace_sets(self, changes: list[Change]) -> None:
         for table in RESULT_TABLES:
-            self._replace(table, changes, [row for change in changes for row in change.derived.get(table, ())])
+            self._where_in(f"DELETE FROM {table.name} WHERE stream_id", [change.stream_id for change in changes])
+            if table is not RESULTS:
+                self.insert(table, [row for change in changes for row in change.derived.get(table, ())])
+        if runs := charged_runs(changes):
+            self.exclude_other_writers()
+        self.insert(
+            RESULTS, charged_once(changes, self._where_in(f"SELECT {_CHARGES} FROM results WHERE run_id", runs))
+        )
 
-    def _replace(self, table: Table, changes: list[Change], rows: Sequence[Row]) -> None:
-        for start in range(0, len(changes), _MOST_PARAMETERS):
-            ids = [change.stream_id for change in changes[start : start + _MOST_PARAMETERS]]
-            self.query(f"DELETE FROM {table.name} WHERE stream_id IN ({placeholders(len(ids))})", ids)
-        self.insert(table, rows)
+    def exclude_other_writers(self) -> None:
+        """Until the transaction ends. Most drivers do so for every transaction."""
+
+    def _where_in(self, sql: str, values: list[str]) -> list[Row]:
+        parts = (values[start : start + _MOST_PARAMETERS] for start in range(0, len(values), _MOST_PARAMETERS))
+        return [row for part in parts for row in self.query(f"{sql} IN ({placeholders(len(part))})", part)]
 
 
 def _info(text: str) -> StreamInfo:

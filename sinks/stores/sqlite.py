@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ssepipe.operators.errors import SinkError
-from ssepipe.operators.tables import Columns, Row, Table, Type
-from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
+from ssepipe.operators.tables import FORMAT_VERSION, Columns, Row, Table, Type
+from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused, check_version
 from ssepipe.sinks.stores.file_locks import FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
 from ssepipe.sinks.stores.sql import SqlConnection, column_list, placeholders
@@ -26,14 +26,21 @@ _CAUSES = {
 class SQLite(LocalStore):
     """Exactly once, in an SQLite file. Other programs can read it, and other processes write it, meanwhile."""
 
-    def _connect(self, *, writing: bool) -> "SqliteConnection":
-        return SqliteConnection(self.path, self.timeout, writing=writing)
+    def _open_file(self, *, writing: bool) -> "_Connection":
+        return _Connection(self.path, self.timeout, writing=writing)
 
     def _explain(self, error: Exception) -> SinkError | None:
-        return explain(error)
+        if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
+            return RowsRefused(f"a row was refused ({getattr(error, 'sqlite_errorname', 'too large')})")
+        if not isinstance(error, sqlite3.Error) or not hasattr(error, "sqlite_errorcode"):
+            return None
+        code = error.sqlite_errorcode & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+            return Locked(LOCKED)
+        return SinkError(_CAUSES.get(code, error.sqlite_errorname))
 
 
-class SqliteConnection(SqlConnection):
+class _Connection(SqlConnection):
     types: ClassVar[Mapping[Type, str]] = {
         **dict.fromkeys(Type, "TEXT"),
         Type.INTEGER: "INTEGER",
@@ -63,9 +70,15 @@ class SqliteConnection(SqlConnection):
         self.query("PRAGMA synchronous = FULL")
         if missing:
             with self.transaction():
+                if not self.query("SELECT 1 FROM sqlite_master"):  # else the number may be its owner's
+                    self.query(f"PRAGMA user_version = {FORMAT_VERSION}")
                 self.create_missing_tables()
         self.query(f"PRAGMA busy_timeout = {int(min(self._timeout * 1000, 2**31 - 1))}")
         return self._locks
+
+    def missing_tables(self) -> list[Table]:
+        check_version(max(self.query("PRAGMA user_version")[0][0], FORMAT_VERSION))
+        return super().missing_tables()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._db.execute(sql, parameters).fetchall()
@@ -86,14 +99,3 @@ def _reading_mode(path: str) -> str:
         return "mode=ro"
     # A read-only connection would leave journals behind, and fails where it cannot make them.
     return "mode=rw" if os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK) else "immutable=1"
-
-
-def explain(error: Exception) -> SinkError | None:
-    if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
-        return RowsRefused(f"a row was refused ({getattr(error, 'sqlite_errorname', 'too large')})")
-    if not isinstance(error, sqlite3.Error) or not hasattr(error, "sqlite_errorcode"):
-        return None
-    code = error.sqlite_errorcode & 0xFF
-    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
-        return Locked(LOCKED)
-    return SinkError(_CAUSES.get(code, error.sqlite_errorname))

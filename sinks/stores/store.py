@@ -4,8 +4,8 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any
 
 import attrs
 
@@ -25,7 +25,6 @@ from ssepipe.operators.tables import (
     storable,
 )
 from ssepipe.operators.tables.values import cell
-from ssepipe.sinks.calls import Caller
 from ssepipe.sinks.protocol import Batch, Busy, Entry, Stored
 from ssepipe.sinks.shared import SharedSink
 from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, RowsRefused
@@ -41,6 +40,8 @@ class _OpenStream:
     info: StreamInfo | None  # as last written
     count: int
     locks: Locks
+    resumed: bool  # it had chunks when it was opened
+    committer: ThreadPoolExecutor
     failure: Exception | None = None
 
     def raise_if_failed(self) -> None:
@@ -51,10 +52,13 @@ class _OpenStream:
 class Store(SharedSink, ABC):
     """It connects for its first stream and disconnects after its last, unless it is used in a `with` block."""
 
+    _keeps_sets_whole = True  # a stream that is noted as ended surely has its derived rows
+
     def __init__(self, name: str, timeout: float) -> None:
         super().__init__(name)
         self.timeout = timeout
         self._connected: tuple[Connection, Locks] | None = None
+        self._committer: ThreadPoolExecutor | None = None
         self._open: dict[str, _OpenStream] = {}
         self._pending: dict[str, Change] = {}
         self._first_attempt = self._last_attempt = float("-inf")
@@ -63,9 +67,9 @@ class Store(SharedSink, ABC):
     def _connect(self, *, writing: bool) -> Connection:
         """Unless it is for writing, this creates and changes nothing."""
 
-    @abstractmethod
     def _explain(self, error: Exception) -> SinkError | None:
         """A driver's error in our words, since its own may quote a row."""
+        return None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -84,16 +88,25 @@ class Store(SharedSink, ABC):
             if stream_id in self._open:
                 raise Busy
             try:
-                with self._failing_together():
-                    connection, locks = self._connected or self._connect_in_time()
-                    if not locks.take(stream_id):
-                        raise Busy
-                    stored = connection.find(stream_id)
-                info, count = (stored.info, stored.count) if stored else (None, 0)
-                self._open[stream_id] = _OpenStream(stream_id, info, count, locks)
-                return stored
+                if self._connected:
+                    try:
+                        return self._begin(stream_id)
+                    except SinkError:  # the connection may have been lost while it was idle, so a new one is tried
+                        pass
+                return self._begin(stream_id)
             finally:
                 self._finish()
+
+    def _begin(self, stream_id: str) -> Stored | None:
+        with self._failing_together():
+            connection, locks = self._connected or self._connect_in_time()
+            if not locks.take(stream_id):
+                raise Busy
+            stored = connection.find(stream_id)
+        info, count = (stored.info, stored.count) if stored else (None, 0)
+        self._committer = self._committer or ThreadPoolExecutor(1, "ssepipe-store")
+        self._open[stream_id] = _OpenStream(stream_id, info, count, locks, count > 0, self._committer)
+        return stored
 
     def read(self, stream_id: str, seq: int, limit: int) -> list[Entry]:
         with self._lock:
@@ -105,33 +118,29 @@ class Store(SharedSink, ABC):
 
     async def write(self, batch: Batch[Chunk]) -> None:
         """The batch is durable when this returns."""
-        await self._store(self._open[storable(batch.stream.stream_id)], self._add_batch, batch)
+        stream = self._open[storable(batch.stream.stream_id)]
+        await self._store(stream, lambda: self._add_batch(stream, batch), self._settle)
 
     async def close(self, result: Result) -> None:
         stream = self._open[storable(result.stream_id)]
         try:
-            await self._store(stream, self._add_result, result, last=True)
+            await self._store(stream, lambda: self._add_result(stream, result), self._let_go)
         except asyncio.CancelledError:
             self._let_go(stream)  # or its lock would be held for as long as the process lives
             raise
 
-    async def _store(
-        self, stream: _OpenStream, add: Callable[[_OpenStream, Any], None], what: object, *, last: bool = False
-    ) -> None:
-        # Two turns on the sink's thread. The streams that get a turn between them share the commit.
-        caller = Caller(self)
-        try:
-            await caller.call("_stage", stream, add, what)
-            await caller.call("_let_go" if last else "_settle", stream)
-        finally:
-            caller.release()
+    async def _store(self, stream: _OpenStream, add: Callable[[], None], commit: Callable[[_OpenStream], None]) -> None:
+        # Two turns on one thread. The streams that get a turn between them share the commit.
+        loop = asyncio.get_running_loop()
+        await loop.run_in_executor(stream.committer, self._stage, stream, add)
+        await loop.run_in_executor(stream.committer, commit, stream)
         stream.raise_if_failed()
 
-    def _stage(self, stream: _OpenStream, add: Callable[[_OpenStream, Any], None], what: object) -> None:
+    def _stage(self, stream: _OpenStream, add: Callable[[], None]) -> None:
         with self._lock:
             try:
-                if not stream.failure:
-                    add(stream, what)
+                if not stream.failure and self._open.get(stream.stream_id) is stream:
+                    add()
             except Exception as error:
                 stream.failure = error
 
@@ -139,17 +148,19 @@ class Store(SharedSink, ABC):
         if batch.items and batch.seq != stream.count:
             raise SinkError(f"it holds {stream.count} chunks of the stream, but was sent number {batch.seq}")
         if batch.stream is not stream.info:
-            # Should the process die, this is what `results` says of the stream.
+            # Should the process die, this is what `results` says, unless an earlier attempt has left more there.
             unfinished = Assembler(info=attrs.evolve(batch.stream, error=_UNFINISHED)).snapshot()
-            self._replace(stream, batch.stream, unfinished, (RESULTS,))
+            self._replace(stream, batch.stream, unfinished, () if stream.resumed else (RESULTS,))
         if batch.items:
             self._change(stream).chunks = chunk_columns(stream.stream_id, batch.items, batch.seq, batch.received_at)
             stream.count += len(batch)
 
     def _add_result(self, stream: _OpenStream, result: Result) -> None:
         # Reading a finished stream again leaves the store as it is.
-        if result.info.status and (stream.info is None or _as_json(stream.info) != _as_json(result.info)):
+        recorded = self._keeps_sets_whole and stream.info and _as_json(stream.info) == _as_json(result.info)
+        if result.info.status and not recorded:
             self._replace(stream, result.info, result, RESULT_TABLES)
+            self._change(stream).stopped = True
 
     def _replace(self, stream: _OpenStream, info: StreamInfo, result: Result, tables: tuple[Table, ...]) -> None:
         text, derived = _as_json(info), {table: result_rows(table, result) for table in tables}
@@ -239,6 +250,9 @@ class Store(SharedSink, ABC):
     def _finish(self) -> None:
         if not self._open and not self._users:
             self._disconnect()
+            if self._committer:
+                self._committer.shutdown(wait=False)
+                self._committer = None
 
     def _disconnect(self) -> None:
         connected, self._connected = self._connected, None

@@ -1,6 +1,7 @@
 """The destinations that are not stores pass the same contract. The stores' turn is in stores/test_contract.py."""
 
 import csv
+import json
 
 import pyarrow.parquet as pq
 import pytest
@@ -35,6 +36,7 @@ class TestCsv(SinkContract):
         return payloads_of(stream_id, rows)
 
 
+@pytest.mark.slow
 class TestKafka(SinkContract):
     @pytest.fixture(autouse=True)
     def _cluster(self):
@@ -46,4 +48,4 @@ class TestKafka(SinkContract):
         return Kafka(self.cluster.url)
 
     def payloads(self, stream_id):
-        return [row["payload"] for headers, row in self.cluster.read()[stream_id] if headers["table"] == "chunks"]
+        return [json.dumps(row["payload"]) for _, row in self.cluster.read()[stream_id]]

@@ -8,10 +8,9 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from tables.odd import add_odd_run
 
 import ssepipe
-from ssepipe.operators.tables import CHUNKS, RESULT_TABLES, chunk_rows, result_rows
+from ssepipe.operators.tables import CHUNKS, TABLES, Type, chunk_rows, result_rows
 from ssepipe.sinks import Kafka
 from ssepipe.testing import Stall, run, tool
-from ssepipe.testing.contract import SinkContract
 
 
 class Cluster:
@@ -26,12 +25,12 @@ class Cluster:
     def stop(self):
         self._owner = None
 
-    def read(self):
+    def read(self, topic="runs"):
         """Each key's messages in order, as (headers, value)."""
         settings = {"group.id": "test", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
         consumer = Consumer({"bootstrap.servers": self.address, **settings})
-        unread = set(consumer.list_topics("runs", 10).topics["runs"].partitions)
-        consumer.assign([TopicPartition("runs", partition, 0) for partition in unread])
+        unread = set(consumer.list_topics(topic, 10).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
         found = defaultdict(list)
         while unread:
             message = consumer.poll(10)
@@ -58,38 +57,47 @@ async def novo(sse_server):
         yield client
 
 
-async def test_each_stream_arrives_in_order_with_its_result_last(cluster, novo, sse_server):
+async def test_the_topic_gets_only_chunks_so_key_and_seq_name_each_message(cluster, novo, sse_server):
+    await novo.run("run_sample").into(cluster.url)
+    messages = [(int(headers["seq"]), row["payload"]) for headers, row in cluster.read()["run_sample"]]
+    assert messages == list(enumerate(sse_server.transcript("run_sample").chunks))
+
+
+@pytest.mark.slow
+async def test_each_table_arrives_in_order_in_a_topic_of_its_own(cluster, novo, sse_server):
+    def record(table, row):
+        cells = zip(table.columns, row, strict=True)
+        return {c.name: json.loads(cell) if cell and c.type is Type.JSON else cell for c, cell in cells}
+
     add_odd_run(sse_server)
+    url = f"{cluster.url}?tables={','.join(table.name for table in TABLES)}"
     async with ssepipe.Vera() as vera:
         streams = [vera.ask("Why?", keep_chunks=True), *(novo.run(n, keep_chunks=True) for n in ("run_sample", "odd"))]
-        results = await asyncio.gather(*(stream.into(cluster.url) for stream in streams))
-    found = cluster.read()
-    assert found.keys() == {result.stream_id for result in results}
-    for result in results:
-        tables = [(CHUNKS, chunk_rows(result.stream_id, result.log))]
-        tables += [(table, result_rows(table, result)) for table in (*RESULT_TABLES[1:], RESULT_TABLES[0])]
-        assert [(h["table"], int(h["seq"]), h["format"], value) for h, value in found[result.stream_id]] == [
-            (table.name, seq, "1", dict(zip(table.names, row, strict=True)))
-            for table, rows in tables
-            for seq, row in enumerate(rows)
-        ]
+        results = await asyncio.gather(*(stream.into(url) for stream in streams))
+    for table in TABLES:
+        found, counter = (cluster.read(), "seq") if table is CHUNKS else (cluster.read(f"runs.{table.name}"), "row")
+        for result in results:
+            rows = chunk_rows(result.stream_id, result.log) if table is CHUNKS else result_rows(table, result)
+            assert [(h["table"], int(h[counter]), h["format"], value) for h, value in found[result.stream_id]] == [
+                (table.name, number, "1", record(table, row)) for number, row in enumerate(rows)
+            ]
 
 
+@pytest.mark.slow
 async def test_a_rerun_repeats_each_seq_and_sends_a_new_set(cluster, novo, sse_server):
     sse_server.faults = [Stall(frames=20)]
-    with Kafka(cluster.url) as sink:
+    with Kafka(cluster.url, tables=["chunks", "results", "turns"]) as sink:
         first = asyncio.create_task(novo.run("run_sample").into(sink))
         while len((await asyncio.to_thread(cluster.read))["run_sample"]) < 20:  # a quiet stream is sent live
             pass
         first.cancel()
         await asyncio.wait([first])
         await novo.run("run_sample").into(sink)
-    messages = cluster.read()["run_sample"]
-    chunks = {h["seq"]: json.loads(row["payload"]) for h, row in messages if h["table"] == "chunks"}
+    chunks = {h["seq"]: row["payload"] for h, row in cluster.read()["run_sample"]}
     assert list(chunks.values()) == sse_server.transcript("run_sample").chunks
-    sets = {h["set"]: row["status"] for h, row in messages if h["table"] == "results"}
-    assert list(sets.values()) == ["incomplete", "completed"]
-    assert {h["set"] for h, _ in messages if h["table"] != "chunks"} == sets.keys()
+    sets = {row["status"]: h["set"] for h, row in cluster.read("runs.results")["run_sample"]}
+    assert list(sets) == ["incomplete", "completed"]
+    assert cluster.read("runs.turns")["run_sample"][-1][0]["set"] == sets["completed"] != sets["incomplete"]
 
 
 async def test_a_full_queue_waits(cluster, novo, sse_server):
@@ -97,15 +105,17 @@ async def test_a_full_queue_waits(cluster, novo, sse_server):
     assert len(cluster.read()["run_sample"]) == len(sse_server.transcript("run_sample").chunks)
 
 
+@pytest.mark.slow
 async def test_a_message_that_is_too_large_fails_its_own_stream(cluster, novo, sse_server):
     sse_server.add_run("big", run(tool("read", {}, "x" * 50_000)))
-    sink = Kafka(cluster.url, config={"message.max.bytes": 20_000})
+    sink = Kafka(cluster.url, config={"message.max.bytes": 20_000}, tables=["chunks", "results"])
     big, other = await asyncio.gather(*(novo.run(n).into(sink) for n in ("big", "run_sample")), return_exceptions=True)
     assert isinstance(big, ssepipe.SinkError) and "too large" in str(big)
     assert other.status == "completed"
-    assert [key for key, messages in cluster.read().items() if messages[-1][0]["table"] == "results"] == ["run_sample"]
+    assert list(cluster.read("runs.results")) == ["run_sample"]
 
 
+@pytest.mark.slow
 async def test_a_lost_broker_is_an_error_not_a_loss(cluster, novo):
     with Kafka(cluster.url, timeout=2) as sink:
         await novo.run("run_sample").into(sink)
@@ -128,15 +138,3 @@ async def test_an_unreachable_broker_fails_before_any_request_and_shows_no_passw
 def test_a_wrong_url_says_what_is_expected(url):
     with pytest.raises(ssepipe.UsageError, match=r"^a Kafka URL is kafka://host:port/topic"):
         Kafka(url)
-
-
-class TestKafka(SinkContract):
-    @pytest.fixture(autouse=True)
-    def _cluster(self, cluster):
-        self.cluster = cluster
-
-    def make_sink(self):
-        return Kafka(self.cluster.url)
-
-    def payloads(self, stream_id):
-        return [row["payload"] for headers, row in self.cluster.read()[stream_id] if headers["table"] == "chunks"]

@@ -16,8 +16,7 @@ from tables.odd import TEXT, add_odd_run
 import ssepipe
 from ssepipe.operators.tables import TABLES, Type
 from ssepipe.sinks import Csv, Parquet
-from ssepipe.testing import Stall, answer, run, text, tool
-from ssepipe.testing.contract import SinkContract
+from ssepipe.testing import Cut, Refuse, Stall, answer, run, text, tool
 
 SINKS = {".parquet": Parquet, ".csv": Csv}
 
@@ -126,9 +125,38 @@ async def test_a_stream_that_comes_again_is_never_twice_in_one_file(novo, path):
     assert list(read(path).seq) == list(read(path, "out.2").seq) == list(range(len(read(path))))
 
 
-async def test_a_missing_folder_fails_before_the_question_is_sent(vera, path, sse_server):
-    with pytest.raises(ssepipe.SinkError, match=f"{path.name} failed: No such file"):
-        await vera.ask("Why?").into(path.parent / "missing" / path.name)
+async def test_a_rerun_that_adds_nothing_makes_no_files(novo, path):
+    for _ in range(2):
+        await novo.run("run_sample").into(path.with_name("store.sqlite"), path)
+    assert [other.name for other in path.parent.glob(f"out.*{path.suffix[1:]}")] == [path.name]
+    assert not list(path.parent.glob(".*"))
+
+
+async def test_all_runs_are_read_with_each_stream_and_cost_once(novo, path, sse_server):
+    add_odd_run(sse_server)
+    sse_server.faults = [Cut(frames=-2), Refuse(404)]
+    with SINKS[path.suffix](path) as sink:
+        await novo.run("run_sample").into(sink, check=False)
+        other = await novo.run("run_sample", key="=other", keep_chunks=True).into(sink)
+    assert read(path).cost_cents.sum() == other.usage.cost_cents
+    latest = [other, *[await novo.run(name, keep_chunks=True).into(path) for name in ("run_sample", "odd")]]
+    for table in TABLES:
+        assert sink.to_arrow(table.name).to_pylist() == ssepipe.to_arrow(latest, table.name).to_pylist()
+    assert sink.to_arrow()["cost_cents"].to_pylist()[:2] == [other.usage.cost_cents, None]
+
+
+async def test_the_highest_number_is_the_latest_also_after_a_deletion(vera, path):
+    for question in ("First?", "Second?"):
+        await vera.ask(question).into(SINKS[path.suffix](path, tables=["results"]))
+    path.unlink()
+    await vera.ask("Third?").into(SINKS[path.suffix](path, tables=["results"]))
+    assert stems(path) == ["out.2", "out.3"]
+
+
+async def test_a_folder_that_cannot_be_made_fails_before_the_question_is_sent(vera, path, sse_server):
+    path.touch()
+    with pytest.raises(ssepipe.SinkError, match=f"{path.name} failed: Not a directory"):
+        await vera.ask("Why?").into(path / path.name)
     assert not sse_server.requests
 
 
@@ -137,6 +165,7 @@ def archiver(path, **options):
     return subprocess.Popen([sys.executable, "-c", code, path], stderr=subprocess.PIPE, text=True, **options)
 
 
+@pytest.mark.slow
 async def test_a_killed_process_leaves_no_file_under_a_final_name(sse_server, novo, path):
     sse_server.add_run("long", run(text(*map(str, range(5000)))))
     sse_server.faults = [Stall(-200)]
@@ -149,6 +178,7 @@ async def test_a_killed_process_leaves_no_file_under_a_final_name(sse_server, no
     assert list(read(path).status) == ["completed"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_names_the_sink_and_leaves_nothing(sse_server, path):
     sse_server.add_run("long", run(text(*map(str, range(20_000)))))
     with archiver(path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))) as process:
@@ -177,22 +207,3 @@ async def test_csv_can_tell_excel_its_encoding(vera, tmp_path):
     await vera.ask("≥65?").into(Csv(tmp_path / "out.csv", bom=True))
     assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfstream_id,")
     assert pd.read_csv(tmp_path / "out.csv").question.item() == "≥65?"
-
-
-class TestParquet(SinkContract):
-    def make_sink(self):
-        return Parquet(self.folder / "out.parquet")
-
-    def payloads(self, stream_id):
-        query = "SELECT payload FROM read_parquet(?) WHERE stream_id = ? ORDER BY seq"
-        found = duckdb.execute(query, [str(self.folder / "out_chunks.*parquet"), stream_id]).fetchall()
-        return [payload for (payload,) in found]
-
-
-class TestCsv(SinkContract):
-    def make_sink(self):
-        return Csv(self.folder / "out.csv")
-
-    def payloads(self, stream_id):
-        rows = [row for path in self.folder.glob("out_chunks.*csv") for row in csv_rows(path)]
-        return [row["payload"] for row in rows if row["stream_id"] == stream_id]

@@ -1,4 +1,4 @@
-"""JSON Lines: a file for each table, and an SQLite index beside them whose commits decide what they hold."""
+"""JSON Lines: a file for each table, and nothing else to keep with them."""
 
 from ssepipe.sinks.stores.jsonl.store import Jsonl
 

@@ -1,28 +1,112 @@
-"""Plain file operations."""
+"""The files of a JSON Lines store, with what is particular to each."""
 
 import os
+import threading
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
 
-from ssepipe.sinks.files import owner_only
+from ssepipe.operators import json_text
+from ssepipe.operators.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, RESULTS, Column, Row, Table, Type
+from ssepipe.operators.tables.lines import from_line, to_lines
+from ssepipe.sinks.stores.connection import Change, RowsRefused, check_version
+from ssepipe.sinks.stores.jsonl.table_file import TableFile
+
+_STREAMS = Table(
+    "streams",
+    "What it takes, besides the log, to resume a stream. A stream's last line counts.",
+    (),
+    (
+        Column("stream_id", Type.TEXT, "The stream."),
+        Column("format", Type.INTEGER, "The format's version."),
+        Column("chunks", Type.INTEGER, "How many of its chunks the log held then."),
+        Column("info", Type.JSON, "Its `StreamInfo`."),
+    ),
+)
+_SEQ = CHUNKS.names.index("seq")
 
 
-def read_at(path: str, start: int, size: int) -> bytes:
-    with open(path, "rb") as file:
-        file.seek(start)
-        return file.read(size)
+class Log(TableFile):
+    def rows(self, stream_id: str, seq: int, limit: int) -> list[Row]:
+        return [_chunk_row(line) for line in self.lines(stream_id, seq, limit)]
+
+    def check_next(self, changes: list[Change]) -> None:
+        if any(change.chunks[_SEQ][0] != self.count(change.stream_id) for change in changes):
+            raise RowsRefused("another program changed the file while the stream was being written")
+
+    def extend(self, changes: list[Change]) -> None:
+        pieces = [to_lines(CHUNKS, change.chunks) for change in changes]
+        self._write(pieces)
+        for change, piece in zip(changes, pieces, strict=True):
+            self._note(change.stream_id, len(change.chunks[_SEQ]), self._end, self._end + len(piece))
+        self._remember_end()
+
+    def _check(self, row: Any) -> None:
+        if row.seq != self.count(row.stream_id):
+            raise self._refusal("has a gap or a repeat among a stream's lines")
 
 
-def line_at(path: str, start: int) -> bytes:
-    with open(path, "rb") as file:
-        file.seek(start)
-        return file.readline()
+class Streams(TableFile):
+    def latest(self, stream_id: str) -> tuple[int, dict[str, Any]] | None:
+        """The stream's count of chunks and its info, as last noted."""
+        if not (lines := self._last_line(stream_id)):
+            return None
+        record = json_text.parse(lines[0])
+        return record["chunks"], record["info"]
+
+    def record(self, changes: Iterable[Change], log: Log) -> None:
+        pieces = []
+        for change in changes:
+            row = change.stream_id, FORMAT_VERSION, log.count(change.stream_id), change.info
+            line = to_lines(_STREAMS, _STREAMS.transposed([row]))
+            if self._last_line(change.stream_id) != [line[:-1]]:
+                pieces.append(line)
+        self.append(pieces)
+
+    def _last_line(self, stream_id: str) -> list[bytes]:
+        return self.lines(stream_id, self.count(stream_id) - 1)
+
+    def _check(self, row: Any) -> None:
+        check_version(row.format)
 
 
-def write_from(path: str, start: int, pieces: Iterable[bytes]) -> None:
-    """Durably make `pieces` the end of the file, in place of whatever follows `start`."""
-    with open(path, "ab", opener=owner_only) as file:
-        if file.tell() != start:
-            file.truncate(start)
-        file.writelines(pieces)
-        file.flush()
-        os.fsync(file.fileno())
+class Results(TableFile):
+    def rows_of_run(self, run_id: str) -> list[Row]:
+        return [from_line(RESULTS, line) for name in self._by_run.get(run_id, ()) for line in self.lines(name)]
+
+    def _check(self, row: Any) -> None:
+        if row.run_id:
+            self._by_run.setdefault(row.run_id, set()).add(row.stream_id)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._by_run: dict[str, set[str]] = {}
+
+
+class Files:
+    def __init__(self, path: str) -> None:
+        stem, suffix = os.path.splitext(path)
+        self.mutex = threading.Lock()
+        self.log = Log(path, CHUNKS)
+        self.streams = Streams(f"{stem}.streams{suffix}", _STREAMS)
+        self.results = Results(f"{stem}.results{suffix}", RESULTS)
+        others = [TableFile(f"{stem}.{table.name}{suffix}", table) for table in RESULT_TABLES if table is not RESULTS]
+        self.derived = [*others, self.results]  # whoever sees a row of `results` finds the rest
+        self.all = [self.streams, self.log, *self.derived]  # the format's version is looked at first
+
+
+@lru_cache(maxsize=16)
+def files_at(path: str) -> Files:
+    """Kept between connections, or each of a process's streams would read all that the earlier ones wrote."""
+    return Files(path)
+
+
+def _chunk_row(line: bytes) -> Row:
+    """The payload is cut out rather than parsed, to get it back as it was sent."""
+    head, _, rest = line.partition(b',"payload":')
+    payload, mark, tail = rest.rpartition(b',"received_at":')
+    try:
+        record = json_text.parse(head + mark + tail) | {"payload": payload.decode()}
+        return tuple(record[name] for name in CHUNKS.names) if mark else from_line(CHUNKS, line)
+    except (ValueError, KeyError):  # another program has laid the line out anew
+        return from_line(CHUNKS, line)

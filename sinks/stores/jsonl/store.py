@@ -1,64 +1,132 @@
-"""The JSON Lines store."""
+"""The JSON Lines store. A whole line is committed, and the files are written in an order that any crash may cut."""
 
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.tables import Row
-from ssepipe.sinks.stores.connection import Change, Locks
-from ssepipe.sinks.stores.file_locks import FileLocks
-from ssepipe.sinks.stores.jsonl.log import SPANS, Log
-from ssepipe.sinks.stores.jsonl.siblings import BY_PLACE, SETS, Siblings
-from ssepipe.sinks.stores.local import LocalStore, size_of
-from ssepipe.sinks.stores.sql import FORMAT, STREAMS
-from ssepipe.sinks.stores.sqlite import SqliteConnection, explain
+import attrs
+
+from ssepipe.operators.info import StreamInfo
+from ssepipe.operators.tables import RESULTS, Row, log_entries
+from ssepipe.operators.tables.lines import to_lines
+from ssepipe.sinks.protocol import Stored
+from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, charged_once, charged_runs
+from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
+from ssepipe.sinks.stores.jsonl.files import files_at
+from ssepipe.sinks.stores.jsonl.table_file import TableFile
+from ssepipe.sinks.stores.local import LOCKED, LocalStore
+
+_LOCK_WAIT = 0.002
 
 
 class Jsonl(LocalStore):
     """Exactly once. `run.jsonl` holds the table `chunks`, `run.results.jsonl` the table `results`, and so on."""
 
-    def _connect(self, *, writing: bool) -> "_Connection":
-        return _Connection(self.path, self.timeout, writing=writing)
+    _keeps_sets_whole = False
 
-    def _explain(self, error: Exception) -> SinkError | None:
-        return explain(error)
+    def open(self, stream: StreamInfo) -> Stored | None:
+        stored = super().open(stream)
+        if stored and not stored.info.dialect:  # only its log is here, so the caller knows more of it
+            info = attrs.evolve(stream, taken=True, started_at=stored.info.started_at, after=stored.info.after)
+            return Stored(info, stored.count)
+        return stored
+
+    def _open_file(self, *, writing: bool) -> Connection:
+        if not writing:
+            os.stat(self.path)
+        return _Connection(self.path, self.timeout)
 
 
-class _Connection(SqliteConnection):
-    tables = (FORMAT, STREAMS, SPANS, SETS)
-
-    def __init__(self, path: str, timeout: float, *, writing: bool) -> None:
-        self._log, self._siblings, index = Log(path, self), Siblings(path, self), f"{path}-index"
-        # Sizes first: another process that is starting this store makes the index before any line.
-        filled = [file for file in (path, *self._siblings.paths.values()) if size_of(file)]
-        if filled and not size_of(index):
-            names = os.path.basename(filled[0]), os.path.basename(index)
-            raise SinkError("{} is not ssepipe's or has lost {}, and was left untouched".format(*names))
-        super().__init__(index, timeout, writing=writing)
-        self._locks = FileLocks(path)
+class _Connection(Connection):
+    def __init__(self, path: str, timeout: float) -> None:
+        self._files, self._locks, self._timeout = files_at(path), FileLocks(path), timeout
+        self._writing = False
 
     def prepare(self) -> Locks:
-        locks = super().prepare()
-        with self.transaction():
-            self.query(BY_PLACE)
-            self._log.repair()
-            self._siblings.publish()
-        return locks
+        with self._up_to_date(*self._files.all):  # refuses before even the lock file is made
+            self._writing = True
+        with self._up_to_date(*self._files.all):
+            for file in self._files.all:
+                file.remove_draft()
+                file.repair()
+        return self._locks
 
-    def count(self, stream_id: str) -> int:
-        return self._log.count(stream_id)
+    def holds_store(self) -> bool:
+        with self._up_to_date():
+            return True
+
+    def streams(self) -> list[StreamInfo]:
+        with self._up_to_date():
+            names = {*self._files.streams.stream_ids(), *self._files.log.stream_ids()}
+            return [stored.info for stored in map(self._find, names) if stored]
+
+    def find(self, stream_id: str) -> Stored | None:
+        with self._up_to_date():
+            return self._find(stream_id)
+
+    def _find(self, stream_id: str) -> Stored | None:
+        count = self._files.log.count(stream_id)
+        if (noted := self._files.streams.latest(stream_id)) is None:
+            return Stored(self._info_from_log(stream_id), count) if count else None
+        count_then, info = noted[0], StreamInfo.from_dict(noted[1])
+        if count_then and not count:  # its log has been deleted
+            return None
+        if count_then != count:  # the ending that was noted is not this log's
+            info = attrs.evolve(info, status=None, error=None, error_code=None)
+        return Stored(info, count)
+
+    def _info_from_log(self, stream_id: str) -> StreamInfo:
+        [first] = log_entries(self._files.log.rows(stream_id, 0, 1))
+        _, is_tail, cursor = stream_id.rpartition("?after=")
+        after = int(cursor) if is_tail and cursor.isdecimal() else None
+        return StreamInfo(stream_id=stream_id, taken=True, started_at=first.received_at, after=after)
 
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
-        return self._log.read(stream_id, seq, limit)
+        with self._up_to_date():
+            return self._files.log.rows(stream_id, seq, limit)
 
     def commit(self, changes: list[Change]) -> None:
-        super().commit(changes)
-        if any(change.info for change in changes):
-            with self.transaction():
-                self._siblings.publish()
+        files = self._files
+        growing, stopped = [c for c in changes if c.chunks], [c for c in changes if c.stopped]
+        touched = files.all if stopped else [files.streams, files.log]
+        with self._up_to_date(*touched):
+            files.log.check_next(growing)
+            for file in touched:
+                file.repair()
+            # A stream is named before its chunks, and noted as ended only after all of its rows.
+            files.streams.record((change for change in changes if change.info and not change.stopped), files.log)
+            if growing:
+                files.log.extend(growing)
+            if stopped:
+                self._replace_sets(stopped)
+                files.streams.record(stopped, files.log)
 
-    def append_chunks(self, changes: list[Change]) -> None:
-        self._log.append(changes)
+    def _replace_sets(self, changes: list[Change]) -> None:
+        names = [change.stream_id for change in changes]
+        earlier = [row for run in charged_runs(changes) for row in self._files.results.rows_of_run(run)]
+        results = charged_once(changes, (row for row in earlier if row[0] not in names))
+        for file in self._files.derived:
+            table = file.table
+            sets = [[row] for row in results] if table is RESULTS else [change.derived[table] for change in changes]
+            file.replace({n: to_lines(table, table.transposed(rows)) for n, rows in zip(names, sets, strict=True)})
 
-    def replace_derived(self, changes: list[Change]) -> None:
-        self._siblings.replace(changes)
+    def close(self) -> None:
+        self._locks.release_all()
+
+    @contextmanager
+    def _up_to_date(self, *files: TableFile) -> Iterator[None]:
+        """A writer also keeps other writers out meanwhile. Most work needs only the streams and the log."""
+        locking, deadline = self._writing, time.monotonic() + self._timeout
+        while locking and not self._locks.take(WHOLE_STORE):
+            if time.monotonic() > deadline:
+                raise Locked(LOCKED)
+            time.sleep(_LOCK_WAIT)
+        try:
+            with self._files.mutex:
+                for file in files or (self._files.streams, self._files.log):
+                    file.refresh()
+                yield
+        finally:
+            if locking:
+                self._locks.release(WHOLE_STORE)

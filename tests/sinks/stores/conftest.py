@@ -6,7 +6,8 @@ from store_readers import KINDS
 import ssepipe
 
 
-@pytest.fixture(params=KINDS)
+# Opening a DuckDB file takes longer than most of these tests do.
+@pytest.fixture(params=[pytest.param(kind, marks=[pytest.mark.slow] * (kind == "duckdb")) for kind in KINDS])
 def kind(request):
     return request.param
 

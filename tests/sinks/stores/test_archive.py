@@ -15,6 +15,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 async def test_streams_are_listed_and_loaded_as_they_ended(target, sse_server, novo, vera, tmp_path):
     sse_server.add_run("long", run(text(*map(str, range(5000)))))
     streams = [

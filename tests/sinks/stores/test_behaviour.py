@@ -9,11 +9,12 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from store_readers import connect, execute, logged, rows
+from store_readers import connect, execute, jsonl_file, logged, rows
 
 import ssepipe
 from ssepipe.sinks import PostgreSQL, SQLite
 from ssepipe.sinks.stores.sql import SqlConnection
+from ssepipe.sinks.stores.store import Store
 from ssepipe.sinks.targets import sink_for
 from ssepipe.testing import Stall, answer, run, text
 
@@ -39,19 +40,20 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-async def test_a_quiet_stream_is_durable_and_listed_while_it_runs(target, sse_server, novo):
+async def test_a_quiet_stream_is_durable_and_listed_while_it_runs(kind, target, sse_server, novo):
     sse_server.faults = [Stall(frames=5)]
     stream = novo.run("run_sample")
     writing = asyncio.create_task(stream.into(target, check=False))
     await until(lambda: sse_server.requests and len(logged(target, "run_sample")) == 5)
-    assert [row["status"] for row in rows(target, "results")] == ["incomplete"]
+    assert [row["status"] for row in rows(target, "results")] == ["incomplete"] * (kind != "jsonl")
+    assert [info.status for info in ssepipe.stored(target)] == [None]
     assert len(ssepipe.load(target, "run_sample", keep_chunks=True).log) == 5
     await stream.aclose()
     await writing
 
 
 @pytest.mark.parametrize("kind", FILES)
-async def test_files_and_journals_are_for_their_owner_only(target, novo, tmp_path):
+async def test_files_and_journals_are_for_their_owner_only(kind, target, novo, tmp_path):
     umask = os.umask(0o022)
     try:
         with sink_for(target) as sink:
@@ -59,13 +61,14 @@ async def test_files_and_journals_are_for_their_owner_only(target, novo, tmp_pat
             modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
     finally:
         os.umask(umask)
-    assert any(name.endswith("wal") for name in modes)
+    assert kind == "jsonl" or any(name.endswith("wal") for name in modes)
     assert modes == dict.fromkeys(modes, 0o600)
 
 
+@pytest.mark.slow
 async def test_many_streams_share_commits_off_the_event_loop(target, sse_server, novo, monkeypatch):
-    threads, commit = [], SqlConnection.commit
-    monkeypatch.setattr(SqlConnection, "commit", lambda *a: threads.append(threading.current_thread()) or commit(*a))
+    threads, commit = [], Store._commit
+    monkeypatch.setattr(Store, "_commit", lambda *a: threads.append(threading.current_thread()) or commit(*a))
     names = [f"run_{n:03}" for n in range(100)]
     for name in names:
         sse_server.add_run(name, run(name))
@@ -108,6 +111,7 @@ async def test_a_refused_row_fails_only_its_own_stream(target, sse_server, novo)
     assert (ssepipe.load(target, "run_a"), ssepipe.load(target, "run_c")) == (a, c)
 
 
+@pytest.mark.slow
 async def test_a_locked_file_fails_each_stream_that_lost_rows_and_the_next_run_resumes(new_target, sse_server, novo):
     target = new_target("sqlite")
     names = ["run_sample_1", "run_sample_2"]
@@ -146,6 +150,7 @@ async def test_duckdb_waits_for_a_reader_and_then_says_so(new_target, novo):
     assert (await writing).status == "completed"
 
 
+@pytest.mark.slow
 async def test_a_lost_connection_names_the_sink_without_its_password(postgres_url, sse_server, novo):
     with PostgreSQL(postgres_url) as sink:
         writing = await stalled(sse_server, novo.run("run_sample"), sink, postgres_url)
@@ -209,7 +214,11 @@ async def test_other_tables_and_added_columns_are_welcome(target, novo):
 
 async def test_a_newer_format_is_refused_untouched(kind, target, novo, tmp_path):
     await novo.run("run_sample_1").into(target)
-    execute(f"{target}-index" if kind == "jsonl" else target, "UPDATE ssepipe_format SET version = 2")
+    if kind == "jsonl":
+        streams = jsonl_file(target, "streams")
+        streams.write_text(streams.read_text().replace('"format":1', '"format":2'))
+    else:
+        execute(target, "UPDATE ssepipe_format SET version = 2")
     before = contents(tmp_path), rows(target, "results")
     with pytest.raises(ssepipe.SinkError, match="format version 2"):
         await novo.run("run_sample_2").into(target)
@@ -243,10 +252,45 @@ async def test_duckdb_does_not_keep_what_it_wrote_in_memory(new_target, sse_serv
         assert sum(row["memory_usage_bytes"] for row in rows(target, "duckdb_memory()")) < 40e6
 
 
-@pytest.mark.parametrize("kind", FILES)
-async def test_a_missing_folder_is_named(kind, novo, tmp_path):
-    with pytest.raises(ssepipe.SinkError, match=r"missing.* No such file"):
-        await novo.run("run_sample").into(tmp_path / "missing" / f"runs.{kind}")
+async def test_a_higher_user_version_is_refused_untouched(new_target, novo, tmp_path):
+    await novo.run("run_sample_1").into(target := new_target("sqlite"))
+    assert rows(target, "pragma_user_version") == [{"user_version": 1}]
+    execute(target, "PRAGMA user_version = 2")
+    before = contents(tmp_path)
+    with pytest.raises(ssepipe.SinkError, match="format version 2"):
+        await novo.run("run_sample_2").into(target)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "duckdb"])
+async def test_the_journal_of_a_deleted_file_is_not_replayed(kind, target, novo):
+    journal = Path(target + {"sqlite": "-wal", "duckdb": ".wal"}[kind])
+    await novo.run("run_sample_1").into(target)
+    with sink_for(target) as sink:
+        await novo.run("run_sample_2").into(sink)
+        left_by_a_crash = journal.read_bytes()
+    os.remove(target)
+    journal.write_bytes(left_by_a_crash)
+    await novo.run("run_sample_3").into(target)
+    assert [info.stream_id for info in ssepipe.stored(target)] == ["run_sample_3"]
+
+
+async def test_a_connection_that_was_lost_while_idle_fails_no_stream(postgres_url, novo):
+    async with PostgreSQL(postgres_url.replace("postgresql:", "postgresql+psycopg:")) as sink:
+        await novo.run("run_sample_1").into(sink)
+        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        execute(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+        assert await novo.run("run_sample_2").into(sink) == ssepipe.load(postgres_url, "run_sample_2")
+
+
+async def test_two_schemas_of_one_database_are_two_stores(postgres_url, novo):
+    execute(postgres_url, "CREATE SCHEMA agents")
+    urls = [
+        postgres_url.replace("postgresql:", "postgresql+psycopg:"),
+        f"{postgres_url}?options=-csearch_path%3Dagents",
+    ]
+    result = await novo.run("run_sample").into(*urls)
+    assert [ssepipe.load(url, "run_sample") for url in urls] == [result, result]
 
 
 async def test_awkward_questions_keys_and_labels_survive(target, sse_server, vera):

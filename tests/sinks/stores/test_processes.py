@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from store_readers import logged, rows, tables
+from store_readers import KINDS, logged, rows, tables
 
 import ssepipe
 from ssepipe.testing import Stall, run, text, tool
@@ -43,6 +43,7 @@ def until(condition):
         time.sleep(0.002)
 
 
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("kills", [2, pytest.param(30, marks=pytest.mark.slow)])
 async def test_kills_at_random_moments_lose_and_double_nothing(kills, kind, new_target, start, sse_server, novo):
     chance, target, undisturbed = random.Random(f"{kind}{kills}"), new_target(kind), new_target(kind)
@@ -91,6 +92,7 @@ async def test_a_killed_stream_is_listed_as_incomplete_and_its_question_is_not_a
     assert logged(target, "question") == sse_server.answers[0].chunks
 
 
+@pytest.mark.slow
 def test_two_processes_on_the_same_streams_double_nothing(target, start, sse_server):
     sse_server.pace = 0.002
     for process in [start(target, "run_sample", "question") for _ in range(2)]:
@@ -102,6 +104,7 @@ def test_two_processes_on_the_same_streams_double_nothing(target, start, sse_ser
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "jsonl"])
+@pytest.mark.slow
 def test_two_processes_write_different_streams_side_by_side(target, start, sse_server):
     sse_server.pace = 0.003
     names = [f"run_sample_{n}" for n in range(6)]
@@ -114,6 +117,7 @@ def test_two_processes_write_different_streams_side_by_side(target, start, sse_s
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "duckdb", "jsonl"])
+@pytest.mark.slow
 async def test_a_file_that_cannot_grow_names_the_sink_and_the_next_run_resumes(target, start, sse_server, novo):
     chance = random.Random(0)
     sse_server.add_run("run_big", run(text(*(chance.randbytes(2000).hex() for _ in range(1000)))))

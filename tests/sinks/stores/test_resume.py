@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 
 import pytest
+from scripted import API_KEY, Reply, serving, text_block, wire
 from store_readers import logged, rows, tables
 
 import ssepipe
@@ -215,7 +216,7 @@ async def test_a_crash_between_the_last_chunk_and_the_result_is_made_good(kind, 
     with monkeypatch.context() as patch:
         patch.setattr(Store, "_add_result", lambda *_: None)
         await novo.run("run_sample").into(crashed)
-    assert [row["status"] for row in rows(crashed, "results")] == ["incomplete"]
+    assert [row["status"] for row in rows(crashed, "results")] == ["incomplete"] * (kind != "jsonl")
     for target in (crashed, undisturbed):
         await novo.run("run_sample").into(target)
     assert tables(crashed) == tables(undisturbed)
@@ -226,3 +227,101 @@ async def test_a_store_that_catches_up_with_a_finished_one_gets_its_result(store
     await novo.run("run_sample").into(store)
     await novo.run("run_sample").into(store, behind)
     assert tables(behind) == tables(store)
+
+
+async def test_a_run_under_several_names_is_counted_once(target, sse_server, novo):
+    def counted():
+        return [sum(row[name] or 0 for row in rows(target, "results")) for name in ("cost_cents", "output_tokens")]
+
+    usage = (await novo.run("run_sample").result()).usage
+    await break_off(sse_server, novo.run("run_sample", key="part"), target, frames=-2)
+    assert 0 < counted()[0] <= usage.cost_cents
+    await asyncio.gather(*(novo.run("run_sample", key=key).into(target) for key in "ab"))
+    assert counted() == [usage.cost_cents, usage.output_tokens]
+    for key in ("run_sample", "part", "a"):
+        assert (await novo.run("run_sample", key=key).into(target)).usage == usage
+        assert counted() == [usage.cost_cents, usage.output_tokens]
+
+
+async def test_a_posted_run_that_is_attached_to_is_counted_once(store, sse_server, novo):
+    body = wire(*sse_server.transcript("run_sample").chunks, first_id=0)
+    async with serving(lambda *_: Reply(body, headers={"Novo-Run-Id": "run_sample"})) as (url, _):
+        started = await ssepipe.Novo(API_KEY, url).post("/v1/runs", {}).into(store)
+    await novo.run(started.run_id).into(store)
+    costs = {row["stream_id"]: row["cost_cents"] for row in rows(store, "results")}
+    assert costs == {started.stream_id: started.usage.cost_cents, "run_sample": None}
+
+
+async def test_an_earlier_set_stands_until_the_resumed_stream_stops(target, sse_server, novo):
+    await break_off(sse_server, novo.run("run_sample"), target, frames=40)
+    before = rows(target, "results"), rows(target, "tool_calls")
+    assert before[0][0]["text"]
+    sse_server.faults = [Stall(frames=1)]
+    stream = novo.run("run_sample")
+    writing = asyncio.create_task(stream.into(target, check=False))
+    while len(rows(target, "chunks")) == 40:
+        await asyncio.sleep(0.02)
+    assert (rows(target, "results"), rows(target, "tool_calls")) == before
+    await stream.aclose()
+    await writing
+
+
+async def test_stores_whose_logs_differ_are_not_spliced(store, new_target, sse_server, vera):
+    def dose(*deltas):
+        return [{"type": "start"}, {"type": "start-step"}, *text_block(*deltas), {"type": "finish"}]
+
+    # They differ only before the last chunk that both hold.
+    sse_server.add_answer(dose("Take 5", " mg", " daily"), dose("Take 50", " mg", " weekly"))
+    await vera.ask(QUESTION, key="k").into(store)
+    await break_off(sse_server, vera.ask(QUESTION, key="k"), other := new_target("sqlite"), frames=5)
+    before = tables(store), tables(other)
+    with pytest.raises(ssepipe.UsageError, match="different logs"):
+        await vera.ask(QUESTION, key="k").into(store, other)
+    assert (tables(store), tables(other)) == before
+
+
+@pytest.mark.parametrize("first", ["subscriber", "iterator", "another store"])
+async def test_a_store_that_comes_a_loop_turn_late_is_resumed_from(first, store, new_target, sse_server, vera):
+    async def iterate():
+        return [chunk async for chunk in stream]
+
+    stored = await vera.ask(QUESTION, key="k").into(store)
+    stream = vera.ask(QUESTION, key="k")
+    if first == "subscriber":
+        stream.subscribe(lambda _: None)
+    others = {"subscriber": list, "iterator": lambda: [iterate()], "another store": lambda: [stream.into(other)]}
+    other = new_target("sqlite")
+    *_, result = await asyncio.gather(*others[first](), asyncio.wait_for(stream.into(store), 30))
+    assert (result, methods(sse_server)) == (stored, ["POST"])
+
+
+async def test_a_store_that_comes_after_the_request_keeps_its_answer(store, sse_server, vera):
+    await vera.ask(QUESTION, key="k").into(store)
+    before, sse_server.faults = tables(store), [Stall(0, seconds=0.2)]
+    stream = vera.ask(QUESTION, key="k")
+    await stream.connected()
+    with pytest.raises(ssepipe.SinkError, match="too late"):
+        await stream.into(store)
+    assert tables(store) == before
+
+
+async def test_a_kept_answer_does_not_replace_an_earlier_one(store, vera):
+    await vera.ask(QUESTION, key="k").into(store)
+    before, stream = tables(store), vera.ask(QUESTION, key="k", keep_chunks=True)
+    await stream.result()
+    with pytest.raises(ssepipe.UsageError, match="another request"):
+        await stream.into(store)
+    assert tables(store) == before
+
+
+async def test_a_refused_key_leaves_the_other_sinks_usable(store, new_target, vera):
+    first = await vera.ask(QUESTION, key="k").into(store)
+    with pytest.raises(ssepipe.UsageError):
+        await vera.ask("Is it safe?", key="k").into(store, other := new_target("sqlite"))
+    assert rows(other, "results") == []
+    assert await vera.ask(QUESTION, key="k").into(store, other) == first == ssepipe.load(other, "k")
+
+
+async def test_a_store_that_is_named_twice_is_written_once(store, sse_server, novo):
+    await asyncio.wait_for(novo.run("run_sample").into(ssepipe.sinks.SQLite(store), store, f"sqlite:///{store}"), 30)
+    assert logged(store, "run_sample") == sse_server.transcript("run_sample").chunks

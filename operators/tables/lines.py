@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
-from ssepipe.operators.tables import CHUNKS, Columns, Row, Table, Type
+from ssepipe.operators import json_text
+from ssepipe.operators.tables.schema import Columns, Row, Table
+from ssepipe.operators.tables.values import Type, cell
 
 _encoder = msgspec.json.Encoder()
 
@@ -24,13 +26,6 @@ def to_lines(table: Table, columns: Columns) -> bytes:
     return _encoder.encode_lines(map(_record(table), *fields))
 
 
-def chunk_row(line: bytes) -> Row:
-    """The payload is cut out rather than parsed, to get it back as it was sent."""
-    head, _, rest = line.partition(b',"payload":')
-    payload, mark, tail = rest.rpartition(b',"received_at":')
-    record = msgspec.json.decode(head + mark + tail) | {"payload": payload.decode()}
-    return tuple(record[name] for name in CHUNKS.names)
-
-
-def opening_of_chunk(stream_id: str, seq: int) -> bytes:
-    return _encoder.encode({"stream_id": stream_id, "seq": seq})[:-1] + b","
+def from_line(table: Table, line: bytes) -> Row:
+    record = json_text.parse(line)
+    return tuple(cell(c.type, record[c.name]) if c.type is Type.JSON else record[c.name] for c in table.columns)

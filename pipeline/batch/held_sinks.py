@@ -8,7 +8,8 @@ from typing import Any
 
 from ssepipe.operators.errors import UsageError
 from ssepipe.sinks.shared import SharedSink
-from ssepipe.sinks.targets import Target, sink_for
+from ssepipe.sinks.targets import Target
+from ssepipe.sinks.targets import sinks_for as each_sink_once
 
 Into = Target | Sequence[Target] | None
 
@@ -21,7 +22,7 @@ def sinks_for(into: Into, source: object = None) -> list[Any]:
     targets = targets_of(into)
     if _path(source) and _path(source) in map(_path, targets):
         raise UsageError("into= names the file that the batch is read from: choose another")
-    return list({id(sink): sink for sink in map(sink_for, targets)}.values())
+    return each_sink_once(targets)
 
 
 def _path(target: object) -> str | None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import attrs
 
-from ssepipe.batch.held_sinks import held_open, sinks_for
+from ssepipe.batch.held_sinks import held_open
 from ssepipe.blocking import iterate_blocking
 from ssepipe.inbox import iterate
 from ssepipe.operators.chunks import Chunk
@@ -25,7 +25,7 @@ from ssepipe.operators.gate import Gate
 from ssepipe.operators.result import Result
 from ssepipe.operators.stage import Operator, Tap, lift
 from ssepipe.pipe import Pipe
-from ssepipe.sinks.targets import Target
+from ssepipe.sinks.targets import Target, sinks_for
 from ssepipe.source import Emit, produced_by
 from ssepipe.stream import Stream
 

@@ -100,10 +100,13 @@ async def imports(_):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         return min(float(subprocess.check_output([sys.executable, "-c", timed], env=environment)) for _ in range(7))
 
-    base = seconds("import aiohttp, attrs, cattrs, msgspec, reactivex, reactivex.operators")
+    main = "import aiohttp, attrs, cattrs, msgspec, reactivex, reactivex.operators"
+    required = seconds(f"{main}, jiter, lazy_loader, markdown_it, rich.console, rpds, typer")
+    clients = seconds("from ssepipe import AiSdk, Novo, Vera")
     return {
-        "import ssepipe, over its five main dependencies": seconds("import ssepipe") / base,
-        "with all three clients loaded": seconds("from ssepipe import AiSdk, Novo, Vera") / base,
+        "import ssepipe, over its required dependencies": seconds("import ssepipe") / required,
+        "with all three clients loaded": clients / required,
+        "the same, over only aiohttp, attrs, cattrs, msgspec and reactivex": clients / seconds(main),
     }
 
 

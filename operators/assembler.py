@@ -11,7 +11,7 @@ from ssepipe.operators.citations.placing import text_with_marks
 from ssepipe.operators.citations.sources import Source, Sources
 from ssepipe.operators.citations.values import Mark
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import BeginningMissing, Cancelled, Failed, Incomplete, StreamError
+from ssepipe.operators.errors import BeginningMissing, Cancelled, Failed, Incomplete, StreamError, hidden
 from ssepipe.operators.info import Ids, StreamInfo
 from ssepipe.operators.log import Entry
 from ssepipe.operators.message.parts import GrowingText
@@ -162,10 +162,8 @@ class Assembler:
         if failure is None:
             status = self._whole_status()
             return self._result(status, attrs.evolve(self.info, status=status), log), None
-        for secret in filter(None, [self.info.question, *secrets, *self._secrets]):
-            if len(secret) >= 8:  # shorter ones would blank out ordinary words
-                failure.cause = failure.cause.replace(secret, "[hidden]")
-                failure.code = failure.code and failure.code.replace(secret, "[hidden]")
+        secrets = [self.info.question or "", *secrets, *self._secrets]
+        failure.cause, failure.code = hidden(failure.cause, secrets), failure.code and hidden(failure.code, secrets)
         failure.args = (failure.cause,)
         refused_as = Ids().filled_from(self._refusal_headers, self._dialect.id_headers).request_id
         ids = attrs.evolve(self.info.ids, request_id=self.info.ids.request_id or refused_as)
@@ -193,7 +191,7 @@ class Assembler:
             status=status,
             message=message,
             finish_reason=self._ending.finish_reason,
-            tool_calls=[ToolCall.of(part) for part in message.parts if _is_tool(part["type"])],
+            tool_calls=[ToolCall.of(part) for part in message.parts if ToolCall.is_in(part)],
             problems=list(self._problems),
             info=info,
             log=log,
@@ -227,7 +225,3 @@ def _as_stream_error(error: Exception) -> StreamError:
     wrapped = StreamError(f"the pipeline raised {type(error).__name__}")
     wrapped.__cause__ = error
     return wrapped
-
-
-def _is_tool(part_type: str) -> bool:
-    return part_type.startswith("tool-") or part_type == "dynamic-tool"

@@ -10,7 +10,7 @@ from ssepipe.operators.chunks.structuring import MISFIT, DecisiveMisfit, build, 
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import LimitExceeded, ProtocolError
 from ssepipe.operators.flow import Flow
-from ssepipe.operators.framing import Frame
+from ssepipe.operators.framing import DONE, Frame
 from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.notices import Done, HalfCharacter, Notice, Responded, Speaking
 from ssepipe.operators.stage import Operator, Stage, lift
@@ -65,9 +65,9 @@ class _Decoder(Stage[Frame, Chunk]):
 
     def _is_not_a_chunk(self, frame: Frame, out: list[Chunk]) -> bool:
         content = frame.payload.strip()
-        if content == b"[DONE]":
+        if content == DONE:
             self.announce(Done(), out)
-        return content in (b"", b"[DONE]") or frame.event in _KEEPALIVES
+        return content in (b"", DONE) or frame.event in _KEEPALIVES
 
     def _parse_with_care(self, frame: Frame, out: list[Chunk]) -> Any:
         try:

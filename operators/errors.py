@@ -1,11 +1,14 @@
 """Every run-time error. Messages hold no keys, questions or answers."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ssepipe.operators.status import Status
 
 if TYPE_CHECKING:
     from ssepipe.operators.result import Result
+
+KEY_REFUSED = (401, 402, 403)  # HTTP statuses that no other request with the same key would escape
 
 
 class StreamError(Exception):
@@ -98,6 +101,14 @@ class SinkError(StreamError):
     """A sink failed. The message names it, and `__cause__` is what it raised."""
 
     status = Status.INCOMPLETE
+
+
+def hidden(text: str, secrets: Iterable[str]) -> str:
+    """`text`, which a service chose, without what it may have echoed."""
+    for secret in secrets:
+        if len(secret) >= 8:  # hiding shorter ones would blank out ordinary words
+            text = text.replace(secret, "[hidden]")
+    return text
 
 
 def printable(text: str) -> str:

@@ -10,6 +10,7 @@ from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.notices import FramingEnded
 from ssepipe.operators.stage import Operator, Stage, lift
 
+DONE = b"[DONE]"  # the data with which the AI SDK closes a response
 _COLON = ord(":")
 _MOST_DIGITS = 4300  # Python refuses to convert more
 

@@ -5,6 +5,8 @@ from typing import Any, NoReturn
 
 import msgspec
 
+Json = dict[str, Any]
+
 parse_strictly = msgspec.json.Decoder().decode
 
 

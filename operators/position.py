@@ -10,7 +10,7 @@ from ssepipe.operators import dialects
 from ssepipe.operators.chunks import Chunk, DataChunk, Restarted, Start, StartStep, TextDelta
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import Incomplete, UsageError
-from ssepipe.operators.framing import Frame
+from ssepipe.operators.framing import DONE, Frame
 from ssepipe.operators.info import Ids
 from ssepipe.operators.joining import JoinedPayload
 from ssepipe.operators.limits import LIMITS, Limits
@@ -97,7 +97,7 @@ class Position:
     def _admit_frames(self, frames: list[Frame], out: list[Frame]) -> None:
         for frame in frames:
             if not frame.raw_id:
-                self.unnamed += frame.payload != b"[DONE]"
+                self.unnamed += frame.payload != DONE
             elif self._is_new(frame.raw_id, frame.cursor):
                 self.progress += 1
             elif not self.keeps_repeated_frames:

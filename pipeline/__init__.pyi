@@ -13,6 +13,7 @@ from .clients.ai_sdk import AiSdk as AiSdk
 from .clients.ai_sdk_chat import Chat as Chat
 from .clients.base import AskOptions as AskOptions
 from .clients.base import Client as Client
+from .clients.base import ClientOptions as ClientOptions
 from .clients.novo import Novo as Novo
 from .clients.vera import Vera as Vera
 from .clients.workflow import Workflow as Workflow

@@ -9,6 +9,7 @@ from ssepipe.batch.held_sinks import Into, sinks_for, targets_of
 from ssepipe.blocking import wait
 from ssepipe.operators.errors import StreamError, UsageError
 from ssepipe.operators.tables import CHUNKS, table_named
+from ssepipe.sinks.protocol import is_store
 
 Dataset = Any  # ray.data.Dataset; nothing here imports Ray
 
@@ -26,7 +27,7 @@ def ask_many(
 
     `client` is called on each worker, so a client class reads its key from the worker's environment.
     """
-    if any(hasattr(sink, "read") for sink in sinks_for(into)):
+    if any(is_store(sink) for sink in sinks_for(into)):
         return _map(dataset, client, "ask_many", table, into, ray_options or {}, options)
     # Ray repeats a task whose worker died, and a whole dataset each time it is read. Without a store, both would pay.
     once = {"max_retries": 0, **(ray_options or {})}

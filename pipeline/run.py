@@ -15,7 +15,7 @@ from reactivex.scheduler.eventloop import AsyncIOScheduler
 from ssepipe.history import furthest_store, history
 from ssepipe.operators.assembler import Assembler, attach
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.errors import Incomplete, SinkError, StreamError, Unreachable, UsageError
+from ssepipe.operators.errors import KEY_REFUSED, Incomplete, SinkError, StreamError, Unreachable, UsageError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.gate import Gate
 from ssepipe.operators.info import StreamInfo
@@ -248,7 +248,7 @@ class Run:
 
 
 def _surely_not_taken(error: Exception | None) -> bool:
-    return isinstance(error, Unreachable) or getattr(error, "http_status", None) in (401, 402, 403, 429)
+    return isinstance(error, Unreachable) or getattr(error, "http_status", None) in (*KEY_REFUSED, 429)
 
 
 async def _wait_interruptibly(event: asyncio.Event) -> None:

@@ -12,7 +12,7 @@ from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.log import Entry
 from ssepipe.operators.result import Result
 from ssepipe.sinks.calls import Caller, OpenedAnyway
-from ssepipe.sinks.protocol import Batch, Busy, Sink, Stored
+from ssepipe.sinks.protocol import Batch, Busy, Sink, Stored, is_store
 
 BATCH_ITEMS = 8192
 BATCH_BYTES = 4 * 2**20
@@ -48,7 +48,7 @@ class Delivery:
         self.sink = sink
         self.wants: str = getattr(sink, "wants", Sink.wants)
         self.linger: float = getattr(sink, "linger", Sink.linger)
-        self.is_store = hasattr(sink, "read")
+        self.is_store = is_store(sink)
         self.stored: Stored | None = None
         self.failed = False
         self._gate, self._info, self._snapshot, self._on_failure = gate, info, snapshot, on_failure

@@ -49,6 +49,11 @@ class Stored:
         return self.count > 0 or self.info.taken is not False
 
 
+def is_store(sink: object) -> bool:
+    """Whether streams resume from it."""
+    return hasattr(sink, "read")
+
+
 class Busy(Exception):
     """Raised by `open` while someone else writes the stream. `open` is then tried again until it succeeds."""
 

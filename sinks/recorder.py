@@ -1,7 +1,6 @@
 """Records a stream's bytes as a capture that `replay` reads back to the same `Result`."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from ssepipe.sinks.protocol import Batch, Busy, Sink
 
 FORMAT = 1
 MARK = b": ssepipe "
-MARK_LINE = re.compile(rb"^" + MARK + rb"(stream|connection|end) (\{.*\})\r?$", re.MULTILINE)
 
 
 class Recorder(Sink):

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from ssepipe.operators.errors import UsageError
 from ssepipe.sinks.calls import EachChunk
-from ssepipe.sinks.protocol import Sink
+from ssepipe.sinks.protocol import Sink, is_store
 
 Target = Sink | str | os.PathLike[str] | Callable[[Any], object]
 
@@ -51,9 +51,7 @@ def sink_for(target: Target) -> Any:
 def sinks_for(targets: Iterable[Target]) -> list[Any]:
     """Each sink once. A store named twice would wait for its own lock."""
     chosen = [sink_for(target) for target in targets]
-    return list(
-        {getattr(sink, "name", id(sink)) if hasattr(sink, "read") else id(sink): sink for sink in chosen}.values()
-    )
+    return list({getattr(sink, "name", id(sink)) if is_store(sink) else id(sink): sink for sink in chosen}.values())
 
 
 def _shared(given: str) -> Sink:

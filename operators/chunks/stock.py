@@ -6,8 +6,7 @@ import attrs
 
 from ssepipe.operators.chunks.base import Chunk
 from ssepipe.operators.chunks.withdrawals import ResetStep, Restarted
-
-Json = dict[str, Any]
+from ssepipe.operators.json_text import Json
 
 
 @attrs.define

@@ -1,11 +1,7 @@
 """The parts of a message while it is being built."""
 
-from typing import Any
-
 from ssepipe.operators.chunks import Chunk, DataChunk
-from ssepipe.operators.json_text import whole_characters
-
-Json = dict[str, Any]
+from ssepipe.operators.json_text import Json, whole_characters
 
 
 class Part:

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from ssepipe.operators import chunks as c
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.message.parts import DataPart, Json, Part, TextPart
+from ssepipe.operators.json_text import Json
+from ssepipe.operators.message.parts import DataPart, Part, TextPart
 from ssepipe.operators.message.tools import Tools
 from ssepipe.operators.message.values import Message
 

@@ -14,8 +14,9 @@ from ssepipe.operators.chunks import (
     ToolOutputError,
 )
 from ssepipe.operators.chunks.base import typed
+from ssepipe.operators.json_text import Json
 from ssepipe.operators.message.partial_json import ABSENT, parse_partial
-from ssepipe.operators.message.parts import GrowingText, Json, Part
+from ssepipe.operators.message.parts import GrowingText, Part
 
 _Input = ToolInputStart | ToolInputAvailable | ToolInputError
 _OVERWRITTEN = ("output", "errorText", "preliminary", "rawInput", "inputEncoding")

@@ -55,6 +55,10 @@ class ToolCall:
     approval_id: str | None = None
     approved: bool | None = None
 
+    @staticmethod
+    def is_in(part: dict[str, Any]) -> bool:
+        return str(part["type"]).startswith(("tool-", "dynamic-tool"))
+
     @classmethod
     def of(cls, part: dict[str, Any]) -> "ToolCall":
         output, approval = part.get("output"), part.get("approval", {})

@@ -19,6 +19,7 @@ from ssepipe.batch.throttle import Throttle
 from ssepipe.batch.transport import BatchTransport, Outage
 from ssepipe.clients.base import Client
 from ssepipe.operators.errors import UsageError
+from ssepipe.sinks.protocol import is_store
 
 _log = logging.getLogger("ssepipe")
 
@@ -45,7 +46,7 @@ async def plan(
     labels: Mapping[str, Any] = options.pop("labels", None) or {}
     sinks = sinks_for(into, given)
     names_a_place = any(isinstance(target, str | os.PathLike) for target in targets_of(into))
-    if names_a_place and not of_runs and not any(hasattr(sink, "read") for sink in sinks):
+    if names_a_place and not of_runs and not any(is_store(sink) for sink in sinks):
         _log.warning("a rerun would ask every question again: also write to a store, such as answers.sqlite")
 
     throttle, outage, client = Throttle(client.retry), Outage(client.retry.attempts), copy.copy(client)

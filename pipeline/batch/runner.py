@@ -9,7 +9,7 @@ from ssepipe.batch.progress import Progress
 from ssepipe.batch.results import Results
 from ssepipe.batch.rows import Row, Rows
 from ssepipe.batch.throttle import Throttle
-from ssepipe.operators.errors import Incomplete, LimitExceeded, SinkError, StreamError, UsageError
+from ssepipe.operators.errors import KEY_REFUSED, Incomplete, LimitExceeded, SinkError, StreamError, UsageError
 from ssepipe.operators.result import Result
 from ssepipe.stream import Stream
 
@@ -121,4 +121,4 @@ class Runner:
 
 def _would_fail_the_rest(error: StreamError) -> bool:
     asked_to_stay_away = isinstance(error, LimitExceeded) and error.http_status == 429
-    return asked_to_stay_away or isinstance(error, SinkError | UsageError) or error.http_status in (401, 402, 403)
+    return asked_to_stay_away or isinstance(error, SinkError | UsageError) or error.http_status in KEY_REFUSED

@@ -9,6 +9,7 @@ from reactivex.scheduler import ImmediateScheduler
 
 from ssepipe.operators import Frame, frame, json_text
 from ssepipe.operators.blocks import Blocks
+from ssepipe.operators.framing import DONE
 from ssepipe.operators.limits import Limits
 from ssepipe.sinks.recorder import MARK
 
@@ -47,7 +48,7 @@ def _is_whole(block: bytes) -> bool:
     texts = [event.payload for event in _parsed(block)]
     if block.startswith(MARK):
         texts.append(block.removeprefix(MARK).partition(b" ")[2])
-    return any(text == b"[DONE]" or json_object(text) is not None for text in texts)
+    return any(text == DONE or json_object(text) is not None for text in texts)
 
 
 def _parsed(frames: bytes) -> list[Frame]:

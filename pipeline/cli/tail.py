@@ -18,6 +18,7 @@ from ssepipe.operators import Frame, Stage, dedupe_by_cursor, dialects, frame, l
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.errors import UsageError
 from ssepipe.operators.exports.plain import one_line
+from ssepipe.operators.framing import DONE
 from ssepipe.operators.notices import Notice, Responded
 from ssepipe.operators.request import Request
 
@@ -67,7 +68,7 @@ class _EventWatcher(Stage[Frame, Frame]):
         if self._looking:
             self._looking, self.dialect = False, self._dialect_of(events[0])
         for event in events:
-            self.finished = self.dialect is not None or event.payload == b"[DONE]"
+            self.finished = self.dialect is not None or event.payload == DONE
             if self.finished:
                 return
             out.append(event)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ssepipe.clients.base import AskOptions, fingerprint
 from ssepipe.operators.errors import UsageError
 from ssepipe.operators.info import Ids, StreamInfo
+from ssepipe.operators.json_text import Json
 from ssepipe.operators.message.values import ToolCall
 from ssepipe.operators.request import Request
 from ssepipe.operators.result import Result
@@ -17,7 +18,6 @@ from ssepipe.stream import Stream
 if TYPE_CHECKING:
     from ssepipe.clients.ai_sdk import AiSdk
 
-Json = dict[str, Any]
 _PROTOCOL_FIELDS = {"id", "messages", "trigger", "messageId"}
 
 

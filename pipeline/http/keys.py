@@ -4,6 +4,8 @@ from collections.abc import MutableMapping
 
 import aiohttp
 
+from ssepipe.operators.errors import hidden
+
 _HARMLESS = frozenset(
     {
         "accept",
@@ -17,7 +19,6 @@ _HARMLESS = frozenset(
         "user-agent",
     }
 )
-_SHORTEST = 8  # hiding shorter values would blank out ordinary words
 
 
 def remove_keys(headers: MutableMapping[str, str], *, but: str = "") -> None:
@@ -28,7 +29,5 @@ def remove_keys(headers: MutableMapping[str, str], *, but: str = "") -> None:
 def hide_keys(text: str, sent: aiohttp.RequestInfo) -> str:
     """`text`, which the service chose, without the keys that it may have echoed."""
     values = [value for name, value in sent.headers.items() if name.lower() not in _HARMLESS]
-    for value in (*values, *sent.url.query.values()):
-        if len(key := value.rpartition(" ")[2]) >= _SHORTEST:  # without a scheme such as "Bearer"
-            text = text.replace(key, "[hidden]")
-    return text
+    # Without a scheme such as "Bearer".
+    return hidden(text, (value.rpartition(" ")[2] for value in (*values, *sent.url.query.values())))

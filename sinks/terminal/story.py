@@ -75,7 +75,7 @@ def beats(result: Result) -> list[Beat]:
             steps, interrupted = steps + 1, True
         elif kind == "reasoning" and part.get("text"):
             told.append(Reasoning(part["text"]))
-        elif kind.startswith(("tool-", "dynamic-tool")) and (call := ToolCall.of(part)).name not in documents:
+        elif ToolCall.is_in(part) and (call := ToolCall.of(part)).name not in documents:
             told.append(call)
     return told + [Interjection(turn.text) for turn in user_turns]
 

@@ -8,6 +8,7 @@ from ssepipe.operators import json_text
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.dialects.vera.chunks import DOCUMENT_TOOLS, tool_named_by
 from ssepipe.operators.errors import Dropped, LimitExceeded, ProtocolError
+from ssepipe.operators.json_text import Json
 from ssepipe.operators.limits import LIMITS, Limits
 from ssepipe.operators.message.partial_json import parse_partial
 from ssepipe.operators.notices import Notice, Responded
@@ -16,7 +17,6 @@ from ssepipe.operators.stage import Operator, Stage, lift
 JSON = "application/json"
 THREAD_HEADER = "x-thread-id"
 _TOOL_NAME_KEYS = ("toolName", "tool_name", "tool", "name")
-Json = dict[str, Any]
 
 
 class _Converter(Stage[bytes, bytes]):

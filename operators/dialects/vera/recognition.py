@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from ssepipe.operators.chunks.base import typed
+from ssepipe.operators.json_text import Json
 
-Json = dict[str, Any]
 _CALL_ID = re.compile(r"(?:stop|medcalc|patientHandout|priorAuth)-\d+")
 _TEXT_ID = re.compile(r"text-[1-9]\d*")
 _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]*`", re.DOTALL)

@@ -41,7 +41,7 @@ docs: .venv/.dev tree
 bench: .venv/.dev tests/peers/node_modules
 	$(INSTALL) -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/report.py
-	for script in scaling footprint stores file_sinks; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in interfaces scaling footprint stores file_sinks batches; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 types: tree | .venv/.dev
 	$(BIN)/mypy

@@ -9,7 +9,7 @@ from ssepipe.operators.blocks import Blocks
 from ssepipe.operators.info import StreamInfo
 from ssepipe.operators.notices import Notice, Responded
 from ssepipe.operators.result import Result
-from ssepipe.sinks.files import owner_only
+from ssepipe.sinks.files import make_folder, owner_only
 from ssepipe.sinks.protocol import Batch, Busy, Sink
 
 FORMAT = 1
@@ -32,6 +32,7 @@ class Recorder(Sink):
     def open(self, stream: StreamInfo) -> None:
         if self._recording:
             raise Busy
+        make_folder(self._path.parent)
         self._file = open(self._path, "ab", opener=owner_only)  # noqa: SIM115 (closed in `close`)
         self._recording, self._begun, self._blocks = True, False, Blocks()
 

@@ -81,7 +81,7 @@ async def test_no_question_is_sent_if_a_sink_cannot_open(sse_server):
 
 async def test_a_recording_is_private_and_replays_a_re_ask(sse_server, tmp_path):
     sse_server.faults = [Cut(), Refuse(500, "ANSWER_NOT_SAVED"), Cut(0.3)]
-    path = tmp_path / "answer.sse"
+    path = tmp_path / "new" / "answer.sse"
     live = await ssepipe.Vera(retry=ssepipe.Retry(max_delay=0.01)).ask("Dose?").into(path)
     replayed = await ssepipe.replay(path).result()
     assert (replayed, replayed.thread_id) == (live, sse_server.answers[1].thread_id)

@@ -162,9 +162,10 @@ class Assembler:
         if failure is None:
             status = self._whole_status()
             return self._result(status, attrs.evolve(self.info, status=status), log), None
-        secrets = [self.info.question or "", *secrets, *self._secrets]
-        failure.cause, failure.code = hidden(failure.cause, secrets), failure.code and hidden(failure.code, secrets)
-        failure.args = (failure.cause,)
+        if error is None:  # the service's own words
+            secrets = [self.info.question or "", *secrets, *self._secrets]
+            failure.cause, failure.code = hidden(failure.cause, secrets), failure.code and hidden(failure.code, secrets)
+            failure.args = (failure.cause,)
         refused_as = Ids().filled_from(self._refusal_headers, self._dialect.id_headers).request_id
         ids = attrs.evolve(self.info.ids, request_id=self.info.ids.request_id or refused_as)
         failure.request_id = refused_as or ids.request_id

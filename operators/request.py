@@ -11,6 +11,7 @@ from yarl import URL
 from ssepipe.operators.errors import UsageError
 
 EVENT_STREAM = "text/event-stream"
+_NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 _MEDIA_TYPE = re.compile(r"(?:text|application)/.*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -33,7 +34,7 @@ def _plain_text(_: object, __: object, headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):  # not quoted: it may be a whole line, with a key in it
             raise UsageError("a header's name is empty, or holds a space, a colon or another forbidden character")
-        if not value.replace("\t", " ").isprintable():
+        if _NOT_IN_A_HEADER.search(value):
             raise UsageError(f"the value for the {name} header holds a line break or control character")
 
 

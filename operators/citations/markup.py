@@ -88,8 +88,7 @@ class Scanner:
         self._state = _OPENED
         self._limit = limit
 
-    def feed(self, text: str) -> list[str | Tag]:
-        found: list[str | Tag] = []
+    def feed(self, text: str, found: list[str | Tag]) -> None:
         start = at = 0  # where the possible tag begins in `text`, and how far it has been read
         while True:
             if not self.held and start == at:
@@ -97,7 +96,7 @@ class Scanner:
                 if start < 0:
                     if at < len(text):
                         found.append(text[at:])
-                    return found
+                    return
                 if start > at:
                     found.append(text[at:start])
                 at = text.find(">", start, start + min(_LONGEST_REMEMBERED, self._limit)) + 1
@@ -111,11 +110,12 @@ class Scanner:
                 state = state[text[at] if text[at] in state else None]
                 at += 1
             if len(self.held) + at - start > self._limit:
+                self.held = ""
                 raise LimitExceeded(f"a tag is longer than {self._limit:,} characters (held_markup)")
             if state:
                 self.held += text[start:]
                 self._state = state
-                return found
+                return
             if state is _TAG and (tag := _parse(self.held + text[start:at])):
                 found.append(tag)
             else:  # only its "<" is surely text: another tag may begin inside
@@ -128,5 +128,6 @@ class Scanner:
         found: list[str | Tag] = []
         while self.held:
             rest, self.held = self.held[1:], ""
-            found += ["<", *self.feed(rest)]
+            found.append("<")
+            self.feed(rest, found)
         return found

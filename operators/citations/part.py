@@ -66,7 +66,11 @@ class MarkedPart:
         self._opened: dict[str, list[_Opened]] = {name: [] for name in ("cite", *PASSAGES)}
 
     def feed(self, chunk: TextDelta, out: list[Chunk]) -> None:
-        self._take(self.scanner.feed(chunk.delta), chunk, out)
+        tokens: list[str | Tag] = []
+        try:
+            self.scanner.feed(chunk.delta, tokens)
+        finally:  # the words ahead of a tag that is too long did arrive
+            self._take(tokens, chunk, out)
 
     def close(self, out: list[Chunk], *, cut: bool = False) -> None:
         held = self.scanner.held

@@ -15,6 +15,7 @@ from ssepipe.operators.errors import Dropped, StreamError, Unreachable, UsageErr
 from ssepipe.operators.request import Request
 
 _CONNECT_TIMEOUT = 20.0
+_LONGEST_HEADER = 65_536  # aiohttp stops at 8 KB, which a cookie or a security policy can pass
 
 
 class Attempt:
@@ -40,6 +41,8 @@ class Attempt:
                     allow_redirects=False,
                     raise_for_status=False,
                     auto_decompress=True,
+                    max_line_size=_LONGEST_HEADER,
+                    max_field_size=_LONGEST_HEADER,
                     proxy=proxy,
                     ssl=ssl or True,
                     # Naming any replaces the session's own, which it offers no public way to read.

@@ -16,6 +16,9 @@ from ssepipe.operators.errors import Dropped, LimitExceeded
 from ssepipe.operators.gate import Gate
 from ssepipe.operators.limits import Limits
 
+_MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
+_MANY_LINES = 500_000
+
 
 class Body(asyncio.BaseProtocol):
     def __init__(
@@ -36,7 +39,7 @@ class Body(asyncio.BaseProtocol):
         self._silence = Silence(idle_timeout, self._give_up)
         self._lost: list[Exception | None] = []  # the connection's end, until aiohttp has been told
         self._paused = False
-        self._size = 0
+        self._size = self._lines = 0
 
     async def pump(self) -> None:
         """Return at the end of the body. Raise `Dropped` if it breaks off or falls silent."""
@@ -83,16 +86,20 @@ class Body(asyncio.BaseProtocol):
             self._pause()
 
     def _drain(self) -> None:
-        content = self._content
+        content, turn_ends_at = self._content, self._size + _MOST_IN_ONE_TURN
         try:
             while not self._over.done() and (data := _take_buffered(content)):
                 self._size += len(data)
-                if self._size > self._limits.frame_size:
-                    self._check_inflation()
+                if content.total_compressed_bytes:
+                    self._check_inflation(data)
                 self._emit([data])
                 if not content.is_eof() and not self._gate.is_open and not self._over.done():
                     self._pause()
                     self._gate.when_open(self._resume)
+                    return
+                if self._size > turn_ends_at and not content.is_eof():
+                    self._pause()
+                    self._loop.call_soon(self._resume)
                     return
         except Exception as error:
             self._finish(error)
@@ -104,9 +111,11 @@ class Body(asyncio.BaseProtocol):
         elif self._transport is None or content.exception():
             self._finish(Dropped("the connection broke"))
 
-    def _check_inflation(self) -> None:
-        received = self._content.total_raw_bytes
-        if self._size - self._limits.frame_size > received * self._limits.decompression:
+    def _check_inflation(self, data: bytes) -> None:
+        # The allowance is for one large frame that packs well, not for millions of small ones.
+        self._lines += data.count(b"\n") + data.count(b"\r")
+        allowance = self._limits.frame_size if self._lines < _MANY_LINES else 0
+        if self._size - allowance > self._content.total_raw_bytes * self._limits.decompression:
             raise LimitExceeded(f"the body inflates more than {self._limits.decompression}-fold (decompression)")
 
     def _pause(self) -> None:

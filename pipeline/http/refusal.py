@@ -14,10 +14,10 @@ from aiohttp.http import HttpProcessingError
 from ssepipe.http.keys import hide_keys
 from ssepipe.operators import json_text
 from ssepipe.operators.errors import Refused
-from ssepipe.operators.limits import Limits
+from ssepipe.operators.limits import LIMITS, Limits
 
 _CODE = re.compile(r"[\w.:-]{1,80}", re.ASCII)
-_BODY_WAIT = 5  # seconds; the status already says most of it
+_BODY_WAIT = 2  # seconds; the status already says most of it
 
 
 async def refusal_in(response: aiohttp.ClientResponse, accept: str, limits: Limits) -> Refused | None:
@@ -51,7 +51,8 @@ def refusal(status: int, body: bytes) -> Refused:
     what = "the key" if status in (401, 403) else "the request"
     cause = f"the service refused {what}: {responses.get(status, 'unknown status')}"
     error = Refused(cause, http_status=status, code=_code(detail))
-    error.detail = detail
+    too_deep = json_text.is_deeper_than(detail, LIMITS.json_depth)  # it could be neither printed nor pickled
+    error.detail = body.decode("utf-8", "replace") if too_deep else detail
     return error
 
 

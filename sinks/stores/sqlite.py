@@ -59,7 +59,7 @@ class _Connection(SqlConnection):
         uri = f"{Path(path).as_uri()}?{'mode=rw' if writing else _reading_mode(path)}"
         # A writer does not wait here but in `Store`, where streams wait together and can be cancelled.
         self._db = sqlite3.connect(
-            uri, 0 if writing else timeout, uri=True, isolation_level=None, check_same_thread=False
+            uri, timeout=0 if writing else timeout, uri=True, isolation_level=None, check_same_thread=False
         )
         self._timeout = timeout
         self._locks = FileLocks(path)

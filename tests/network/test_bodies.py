@@ -24,7 +24,7 @@ def sample(coding):
     if coding == "identity":
         pieces = [b"data: %s\n\n" % random.Random(n).randbytes(500).hex().encode() for n in range(50)]
         return b"".join(pieces), pieces
-    pieces = [b"data: %d\n\n" % n * 30_000 for n in range(10)]  # inflated, more than aiohttp parses in one go
+    pieces = [b"data: %010d\n\n" % n * 15_000 for n in range(10)]  # inflated, more than aiohttp parses in one go
     packer = zlib.compressobj(wbits=_WINDOW_BITS[coding])
     packed = [packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH) for piece in pieces]
     return b"".join(pieces), [*packed, packer.flush()]

@@ -15,7 +15,7 @@ REPLIES = {
     "hang-up": b"",
     "not HTTP": f"{KEY} {QUESTION}\r\n\r\n".encode(),
     "bad header": f"HTTP/1.1 200 OK\r\n{KEY} {QUESTION}\r\n\r\n".encode(),
-    "long header": head(X_Long=KEY * 1000),
+    "long header": head(X_Long=KEY * 10_000),
     "unknown coding": whole(Content_Encoding="br"),
     "echo as code": whole(json.dumps({"code": KEY, "message": f"bad key {KEY}"}).encode(), 503),
     "echo as text": whole(f"bad key {KEY}".encode(), 401),

@@ -121,3 +121,8 @@ def test_a_tag_that_opens_a_part_trails_the_part_before():
 def test_split_characters_are_mended_without_a_decoder():
     deltas = [TextDelta("t", "\ud83c"), TextDelta("t", "\udf31")]
     assert [c.delta for c in collect(deltas, op.resolve_citations())[0] if c.type == "text-delta"] == ["🌱"]
+
+
+def test_words_ahead_of_an_endless_tag_are_kept():
+    result = answer('Take 5 mg. <a b="' + "x" * 90_000)
+    assert (result.status, result.text) == ("failed", "Take 5 mg. ")

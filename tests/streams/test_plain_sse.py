@@ -1,5 +1,7 @@
 """`from_http` and `reconnect_on_eof` on an endpoint that is no agent."""
 
+import gzip
+
 import pytest
 from scripted import Reply, serving
 
@@ -29,3 +31,18 @@ async def test_a_post_without_ids_is_not_sent_again():
         with pytest.raises(ssepipe.Incomplete):
             await source
     assert [(method, headers["x-mine"]) for method, _, headers in seen] == [("POST", "yes")] * 2
+
+
+async def test_any_legal_id_is_sent_back():
+    replies = [Reply("id: a\u00a0b\u200dc\ndata: 1\n\n".encode()), Reply(status=204)]
+    async with serving(lambda n, _: replies[n]) as (url, seen):
+        await ssepipe.from_http(url).pipe(*STAGES)
+    assert seen[1][2]["last-event-id"] == "a\u00a0b\u200dc"
+
+
+async def test_a_bomb_of_small_frames_is_refused_long_before_one_large_frame_would_be():
+    body, sizes = gzip.compress(b"data: 1\n\n" * 3_000_000), []
+    async with serving(lambda *_: Reply(body, headers={"Content-Encoding": "gzip"})) as (url, _):
+        with pytest.raises(ssepipe.LimitExceeded, match="decompression"):
+            await ssepipe.from_http(url).do_action(lambda data: sizes.append(len(data)))
+    assert sum(sizes) < 12_000_000

@@ -33,16 +33,27 @@ def pipeline(body, dialect, *extra, read=32768):
     return reactivex.from_iterable(reads).pipe(*stages)
 
 
+def to_end(source):
+    """Runs on this thread, whose CPU time the clock reads exactly."""
+
+    def run():
+        results = []
+        source.subscribe(results.append)
+        return results[0]
+
+    return run
+
+
 def stock(chunks, *extra, **options):
-    return pipeline(wire([*chunks, FINISH]), "ai-sdk", *extra, **options).run
+    return to_end(pipeline(wire([*chunks, FINISH]), "ai-sdk", *extra, **options))
 
 
 def cited(chunks):
-    return pipeline(wire([*chunks, FINISH]), "vera", op.resolve_citations()).run
+    return to_end(pipeline(wire([*chunks, FINISH]), "vera", op.resolve_citations()))
 
 
 def agent(chunks):
-    return pipeline(wire([*chunks, END], numbered=True), "novo").run
+    return to_end(pipeline(wire([*chunks, END], numbered=True), "novo"))
 
 
 def claims(n):
@@ -59,7 +70,8 @@ def reconnects(n):
     def run():
         bodies = (b"id: %d\n" % k + wire([text("a")[1] if k < n else END]) for k in itertools.count())
         source = reactivex.defer(lambda _: reactivex.of(next(bodies)))
-        source.pipe(op.frame(), op.decode("novo"), op.reconnect_on_eof(), op.dedupe_by_cursor(), op.assemble()).run()
+        stages = (op.frame(), op.decode("novo"), op.reconnect_on_eof(), op.dedupe_by_cursor(), op.assemble())
+        to_end(source.pipe(*stages))()
 
     return run
 
@@ -125,5 +137,5 @@ def seconds(run):
 if __name__ == "__main__":
     for kind in sys.argv[1:] or KINDS:
         size, prepare = KINDS[kind]
-        small, large = (min(map(seconds, [prepare(n)] * 3)) for n in (size, 10 * size))
+        small, large = (min(map(seconds, [prepare(n)] * 5)) for n in (size, 10 * size))
         print(f"{kind:26} {size:>7,} -> {10 * size:>9,}: {large / small:5.1f}x, {large / size * 1e5:7.2f} µs each")

@@ -15,6 +15,7 @@ from ssepipe.http.body import body_of
 from ssepipe.http.proxy import proxy_for
 from ssepipe.http.redirect import redirected, same_origin
 from ssepipe.http.refusal import refusal_in
+from ssepipe.http.session import SharedSession
 from ssepipe.operators.errors import Dropped, LimitExceeded, Refused, Unreachable, UsageError
 from ssepipe.operators.flow import Flow
 from ssepipe.operators.limits import LIMITS, Limits
@@ -51,11 +52,7 @@ class Transport:
             if self.session.closed:
                 raise UsageError("the session that was passed as session= is closed")
             return contextlib.nullcontext(self.session)
-        # A fresh connection each time: when a pooled one turns out to be dead, nobody can tell whether
-        # the question was taken. It also leaves a client with nothing to close.
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True), cookie_jar=aiohttp.DummyCookieJar()
-        )
+        return SharedSession()
 
     async def _open(self, session: aiohttp.ClientSession, opening: Request, flow: Flow) -> aiohttp.ClientResponse:
         """The response that carries the stream, at the end of any redirects."""

@@ -85,7 +85,8 @@ def test_a_mistake_gets_one_line(called, sse_server, arguments, variables, advic
 
 
 def test_a_sink_that_cannot_be_written(cli):
-    done = cli("replay", "--into", "no/folder.sse", stdin=saved(answer("Hello.")))
+    Path("taken").touch()
+    done = cli("replay", "--into", "taken/by-a-file.sse", stdin=saved(answer("Hello.")))
     assert (done.returncode, done.stderr.count("\n")) == (6, 1)
 
 

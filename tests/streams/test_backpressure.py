@@ -27,7 +27,7 @@ async def settled(read):
 @pytest.mark.parametrize("source", ["stream", "merged", "from_http", "replay"])
 async def test_a_slow_loop_body(sse_server, tmp_path, source):
     sse_server.add_run("r", SCRIPT)
-    novo, read = ssepipe.Novo(idle_timeout=0.1 if source == "stream" else 60), []
+    novo, read = ssepipe.Novo(idle_timeout=1 if source == "stream" else 60), []
     (tmp_path / "r.sse").write_bytes(wire(*SCRIPT, first_id=0))
     url = f"{sse_server.url}/v1/runs/r/stream"
     chunks = {
@@ -39,6 +39,7 @@ async def test_a_slow_loop_body(sse_server, tmp_path, source):
     async with contextlib.aclosing(ssepipe.iterate(chunks)) as ones:
         total = await anext(ones)
         assert await settled(lambda: len(read)) < COUNT / 5
+        await asyncio.sleep(1.2 * (source == "stream"))  # past the idle timeout
         assert total + sum([one async for one in ones]) == COUNT
     assert len(sse_server.requests) <= 1  # the idle timeout did not run meanwhile
 

@@ -86,7 +86,10 @@ class Position:
     def admit(self, items: list[Any], out: list[Any]) -> None:
         """Append the new items to `out`, up to the end of the answer."""
         if isinstance(items[0], Chunk):
-            self._deliver(items, out) if self._replayed is None else self._catch_up(items, self._replayed, out)
+            if self._replayed is None:
+                self._deliver(items, out)
+            else:
+                self._catch_up(items, self._replayed, out)
         elif not isinstance(items[0], Frame):
             raise UsageError(f"reconnecting and deduping need frames or chunks, not {type(items[0]).__name__}")
         elif self.dialect.resumes in ("start", "count"):

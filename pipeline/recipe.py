@@ -33,6 +33,11 @@ class Recipe:
     again: bool = False
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)  # kept out of error messages
 
+    @property
+    def durable(self) -> bool:
+        """Whether a finished answer can be fetched again."""
+        return self.dialect is not None and self.dialect.durable
+
     @staticmethod
     def of_log(stored: Stored, read: Read, dialect: Dialect | str | None, limits: Limits) -> "Recipe":
         """A stored stream, to be told again without any request."""
@@ -76,7 +81,7 @@ class Recipe:
             chunks = chunks.pipe(reconnect_on_eof(retry=retry, limits=limits, sent_before=bool(earlier)))
         if earlier:
             info, stored_bytes = earlier
-            final = info.status in (Status.FAILED, Status.CANCELLED) and not (self.dialect.durable or self.again)
+            final = info.status in (Status.FAILED, Status.CANCELLED) and not (self.durable or self.again)
             if final and (error := recorded_error(info.status, info.error, info.error_code)):
                 chunks = reactivex.throw(error)
             chunks = followed_by(to_chunks(stored_bytes), chunks)

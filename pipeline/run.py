@@ -63,7 +63,7 @@ class Run:
     async def _open_late(self, delivery: Delivery) -> None:
         """For a sink that comes after the request, but before the first chunk."""
         await delivery.open(give_up=lambda: self._stop_reason is not None)
-        if delivery.stored and not (self._recipe.dialect and self._recipe.dialect.durable):
+        if delivery.stored and not self._recipe.durable:
             delivery.fail(UsageError("it holds an earlier answer under this key, and was added too late to resume it"))
         delivery.hurry()
 
@@ -93,7 +93,7 @@ class Run:
         if self._wanting["wire"] and not self._recipe.dialect:
             raise UsageError("a recorder needs a client's stream, since it taps each connection")
         await self._open_sinks()
-        leader = await furthest_store(self.deliveries.copy(), self._recipe.info)
+        leader = await furthest_store(self.deliveries, self._recipe.info)
         earlier = None
         if leader and leader.stored and leader.stored.is_history:
             stored = leader.stored.info
@@ -141,7 +141,8 @@ class Run:
         log_tap: Tap[Chunk] = Tap(self._see_log)
         flow = Flow(AsyncIOScheduler(asyncio.get_running_loop()), self.gate)
         flow.notify = self._hear
-        connect(recipe.answer(lift(lambda: log_tap)(recipe.log(position, earlier, see_bytes)), info), self, flow)
+        see_log = lift(lambda: log_tap)
+        connect(recipe.answer(see_log(recipe.log(position, earlier, see_bytes)), info), self, flow)
         try:
             await _wait_interruptibly(self._stopping)
         except asyncio.CancelledError:
@@ -216,7 +217,7 @@ class Run:
     def _sink_failed(self, error: SinkError) -> None:
         self._sink_error = self._sink_error or error
         # An answer that cannot be fetched again is read to its end, so that the error carries all of it.
-        if not self.begun or (self._recipe.dialect and self._recipe.dialect.durable):
+        if not self.begun or self._recipe.durable:
             self.stop(error)
 
     async def _conclude(self) -> tuple[Result, StreamError | None]:
@@ -235,13 +236,15 @@ class Run:
     async def _close(self, delivery: Delivery, result: Result) -> None:
         try:
             await delivery.drain(self._abandoned)
-            # A result that knows less than a store must not replace what the store has.
-            record = (
-                delivery.caught_up if self._prepared else not (delivery.stored or isinstance(self._error, UsageError))
-            )
-            await delivery.close(result, record=record)
+            await delivery.close(result, record=self._should_record(delivery))
         finally:
             delivery.release()
+
+    def _should_record(self, delivery: Delivery) -> bool:
+        """A result that knows less than a store must not replace what the store has."""
+        if self._prepared:
+            return delivery.caught_up
+        return delivery.stored is None and not isinstance(self._error, UsageError)
 
     def _change_info(self, **changes: Any) -> None:
         self.assembler.info = attrs.evolve(self.assembler.info, **changes)

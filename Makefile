@@ -8,27 +8,27 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 demo: .venv/.core
 	$(BIN)/ssepipe demo
 
-test: .venv/.dev tests/peers/node_modules
+test: .venv/.dev tests/e2e/peers/node_modules
 	.ci/system-packages
 	$(BIN)/pytest -n auto -m "not slow"
 
-test-versions: .venv/.dev tests/peers/node_modules
+test-versions: .venv/.dev tests/e2e/peers/node_modules
 	.ci/versions
 
-test-slow: .venv/.dev tests/peers/node_modules
+test-slow: .venv/.dev tests/e2e/peers/node_modules
 	.ci/system-packages --slow
 	$(BIN)/pytest -m slow
 
 # Needs root: Ray runs only in a network namespace of its own.
 test-ray: .venv/.dev
 	$(INSTALL) -e '.[ray]'
-	$(BIN)/pytest tests/ray/test_ray.py
+	$(BIN)/pytest tests/pipeline/ray/test_ray.py
 
 fuzz: .venv/.dev
-	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m e2e.fuzz $(ARGS)
 
 soak: .venv/.dev
-	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m e2e.soak $(ARGS)
 
 lint: types
 	$(BIN)/ruff check .
@@ -38,7 +38,7 @@ lint: types
 docs: .venv/.dev tree
 	$(BIN)/mkdocs build --strict
 
-bench: .venv/.dev tests/peers/node_modules
+bench: .venv/.dev tests/e2e/peers/node_modules
 	$(INSTALL) -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/report.py
 	for script in interfaces scaling footprint stores file_sinks batches; do $(BIN)/python benchmarks/$$script.py || exit; done
@@ -63,7 +63,7 @@ $(BIN)/uv:
 	$(INSTALL) -e '.[all]' -r requirements-dev.txt
 	touch $@ .venv/.core
 
-tests/peers/node_modules: tests/peers/package-lock.json
+tests/e2e/peers/node_modules: tests/e2e/peers/package-lock.json
 	.ci/system-packages
-	npm ci --silent --prefix tests/peers
+	npm ci --silent --prefix tests/e2e/peers
 	touch $@

@@ -14,7 +14,7 @@ from footprint import END, delta, resident
 from race import serve, server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from postgres_server import postgres_server
+from support.postgres_server import postgres_server
 
 STREAMS, FRAMES, RATE = 1000, 200, 10  # the last in frames a second, for each stream
 

@@ -28,11 +28,11 @@ from confluent_kafka import Producer
 from workloads import novo_run
 
 import ssepipe
-from ssepipe.operators.tables import CHUNKS, RESULT_TABLES, chunk_rows, result_rows
-from ssepipe.operators.tables.arrow import arrow_schema
 from ssepipe.sinks import Batch
-from ssepipe.sinks.delivery import BATCH_ITEMS
+from ssepipe.sinks.tables import CHUNKS, RESULT_TABLES, chunk_rows, result_rows
+from ssepipe.sinks.tables.arrow import arrow_schema
 from ssepipe.sinks.targets import sink_for
+from ssepipe.sinks.writing.writer import BATCH_ITEMS
 
 
 def serve(chunks, addresses):

@@ -35,7 +35,7 @@ def against_the_sdk(seed):
         capture.write_bytes(b"".join(frames))
         command = ["node", "--input-type=module", "-", capture]  # from stdin, so that it finds the tests' packages
         script = (HERE / "ai-sdk.mjs").read_bytes()
-        theirs = json.loads(subprocess.check_output(command, input=script, cwd=HERE.parent / "tests/peers"))
+        theirs = json.loads(subprocess.check_output(command, input=script, cwd=HERE.parent / "tests/e2e/peers"))
         for _ in range(2):  # like theirs, after one warm-up
             started = time.perf_counter()
             message = asyncio.run(ssepipe.replay(capture, "novo").result()).message.to_dict()

@@ -33,14 +33,14 @@ import pyarrow as pa
 from workloads import novo_run
 
 import ssepipe
-from ssepipe.operators.tables import CHUNKS, RESULT_TABLES, Type, chunk_rows, result_rows
-from ssepipe.operators.tables.arrow import arrow_schema
 from ssepipe.sinks import Batch
-from ssepipe.sinks.delivery import BATCH_ITEMS
+from ssepipe.sinks.tables import CHUNKS, RESULT_TABLES, Type, chunk_rows, result_rows
+from ssepipe.sinks.tables.arrow import arrow_schema
 from ssepipe.sinks.targets import sink_for
+from ssepipe.sinks.writing.writer import BATCH_ITEMS
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from postgres_server import postgres_server
+from support.postgres_server import postgres_server
 
 
 def serve(chunks, streams, addresses):

@@ -1,17 +1,18 @@
 """Rx operators from bytes to a `Result`. Nothing here does I/O."""
 
-from ssepipe.operators import chunks, dialects, notices
-from ssepipe.operators.assembler import Assembler
-from ssepipe.operators.assembly import assemble
-from ssepipe.operators.characters import mend_characters
-from ssepipe.operators.citations.resolve import resolve_citations
-from ssepipe.operators.citations.values import CardPlaced, CitationMissed, Cited, PassageMarked
-from ssepipe.operators.decoding import decode
-from ssepipe.operators.dedupe import dedupe_by_cursor
-from ssepipe.operators.framing import Frame, frame
-from ssepipe.operators.reconnect import reconnect_on_eof
-from ssepipe.operators.stage import Stage, lift
-from ssepipe.operators.tool_input import PartialInput, parse_tool_input
+from ssepipe.operators import chunks, dialects
+from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, PassageMarked
+from ssepipe.operators.assemble import assemble
+from ssepipe.operators.core import notices
+from ssepipe.operators.core.stage import Stage, lift
+from ssepipe.operators.decode import decode
+from ssepipe.operators.dedupe_by_cursor import dedupe_by_cursor
+from ssepipe.operators.frame import Frame, frame
+from ssepipe.operators.mend_characters import mend_characters
+from ssepipe.operators.parse_tool_input import PartialInput, parse_tool_input
+from ssepipe.operators.reconnect_on_eof import reconnect_on_eof
+from ssepipe.operators.resolve_citations import resolve_citations
+from ssepipe.operators.state.assembler import Assembler
 
 __all__ = [
     "Assembler",

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ssepipe.batch.clients import AsksMany, RunsMany
-from ssepipe.batch.held_sinks import Into, sinks_for, targets_of
-from ssepipe.blocking import wait
-from ssepipe.operators.errors import StreamError, UsageError
-from ssepipe.operators.tables import CHUNKS, table_named
-from ssepipe.sinks.protocol import is_store
+from ssepipe.bridge.blocking import wait
+from ssepipe.clients.batching import AsksMany, RunsMany
+from ssepipe.operators.values.errors import StreamError, UsageError
+from ssepipe.sinks.base import is_store
+from ssepipe.sinks.held import Into, sinks_for, targets_of
+from ssepipe.sinks.tables import CHUNKS, table_named
 
 Dataset = Any  # ray.data.Dataset; nothing here imports Ray
 

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.errors import SinkError, UsageError
-from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.result import Result
-from ssepipe.operators.tables import (
+from ssepipe.operators.values.errors import SinkError, UsageError
+from ssepipe.operators.values.extras import needs_extra
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.sinks.base import Batch, Busy
+from ssepipe.sinks.tables import (
     CHUNKS,
     FORMAT_VERSION,
     RESULT_TABLES,
@@ -25,9 +26,8 @@ from ssepipe.operators.tables import (
     storable,
     tables_named,
 )
-from ssepipe.operators.tables.lines import to_lines
-from ssepipe.sinks.protocol import Batch, Busy
-from ssepipe.sinks.shared import SharedSink
+from ssepipe.sinks.tables.lines import to_lines
+from ssepipe.sinks.writing.shared import SharedSink
 
 with needs_extra("kafka"):
     from confluent_kafka import KafkaError, KafkaException, Message, Producer

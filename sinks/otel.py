@@ -8,16 +8,16 @@ from typing import Any
 
 import attrs
 
-from ssepipe.operators import json_text
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.answer.timeline import Span
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.result import Result
-from ssepipe.operators.tables import RESULTS, Table, result_rows, storable
-from ssepipe.operators.tables.result_rows import tool_spans
-from ssepipe.operators.tables.schema import TOOL_CALLS
-from ssepipe.operators.timeline import Span
-from ssepipe.sinks.protocol import Batch, Sink
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.extras import needs_extra
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.sinks.base import Batch, Sink
+from ssepipe.sinks.tables import RESULTS, Table, result_rows, storable
+from ssepipe.sinks.tables.result_rows import tool_spans
+from ssepipe.sinks.tables.schema import TOOL_CALLS
 
 with needs_extra("otel"):
     from opentelemetry import context, trace

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
-from ssepipe.operators.errors import UsageError
-from ssepipe.sinks.calls import EachChunk
-from ssepipe.sinks.protocol import Sink, is_store
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.sinks.base import Sink, is_store
+from ssepipe.sinks.writing.calls import EachChunk
 
 Target = Sink | str | os.PathLike[str] | Callable[[Any], object]
 
@@ -21,9 +21,9 @@ _BY_SUFFIX = {
     **dict.fromkeys([".sqlite", ".sqlite3", ".db"], "stores.sqlite.SQLite"),
     **dict.fromkeys([".duckdb", ".ddb"], "stores.duckdb.DuckDB"),
     **dict.fromkeys([".jsonl", ".ndjson"], "stores.jsonl.Jsonl"),
-    ".sse": "recorder.Recorder",
-    ".parquet": "parquet.Parquet",
-    ".csv": "csv.Csv",
+    ".sse": "files.recorder.Recorder",
+    ".parquet": "files.parquet.Parquet",
+    ".csv": "files.csv.Csv",
 }
 _BY_SCHEME: dict[str, str] = {
     **dict.fromkeys(["postgresql", "postgres"], "stores.postgres.PostgreSQL"),

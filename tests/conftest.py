@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def new_postgres_database():
     """Each test process starts a server of its own, when it first needs one."""
-    from postgres_server import postgres_server
+    from support.postgres_server import postgres_server
 
     with postgres_server() as new_database:
         yield new_database

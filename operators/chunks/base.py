@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
-from ssepipe.operators import json_text
+from ssepipe.operators.values import json_text
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import attrs
 
 from ssepipe.operators.chunks.base import Chunk
 from ssepipe.operators.chunks.withdrawals import ResetStep, Restarted
-from ssepipe.operators.json_text import Json
+from ssepipe.operators.values.json_text import Json
 
 
 @attrs.define

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from ssepipe.operators.dialects.base import Details, Dialect, Recovery
-from ssepipe.operators.dialects.endings import Ending, FinishEnding, StockEnding
+from ssepipe.operators.core.notices import Speaking
+from ssepipe.operators.dialects.ai_sdk import AI_SDK, NUMBERED, PLAIN
 from ssepipe.operators.dialects.novo import NOVO, NOVO_WORKER
-from ssepipe.operators.dialects.stock import AI_SDK, NUMBERED, PLAIN
 from ssepipe.operators.dialects.vera import VERA
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.notices import Speaking
+from ssepipe.operators.protocol.dialect import Details, Dialect, Recovery
+from ssepipe.operators.protocol.endings import Ending, FinishEnding, StockEnding
+from ssepipe.operators.values.errors import UsageError
 
 __all__ = [
     "AI_SDK",

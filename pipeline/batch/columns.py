@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from ssepipe.operators.errors import UsageError, printable
+from ssepipe.operators.values.errors import UsageError, printable
 
 QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries", "text")
 RUN_NAMES = ("run id", "run ids", "runid", "run", "runs")

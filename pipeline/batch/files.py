@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from ssepipe.batch.columns import Columns
 from ssepipe.batch.grid import Grid, Line, find_header, looks_titled, records, require_no_header
-from ssepipe.operators.errors import UsageError
+from ssepipe.operators.values.errors import UsageError
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"  # which no text has

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from ssepipe.batch.columns import Columns, could_be_name, listed, plain
-from ssepipe.operators.errors import UsageError
+from ssepipe.operators.values.errors import UsageError
 
 _TOP = 20  # lines in which a header is looked for
 _TITLE_LINES = 3  # above a single column, where nothing else tells a title from a question

@@ -10,9 +10,9 @@ from typing import Any
 
 from ssepipe.batch.progress import Progress
 from ssepipe.batch.results import Results, tally
-from ssepipe.operators.exports.plain import clipped, counted, one_line
-from ssepipe.operators.result import Result
-from ssepipe.operators.status import Status
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.values.status import Status
+from ssepipe.sinks.render.plain import clipped, counted, one_line
 
 _COLOURS = {
     Status.COMPLETED: "#2da44e",

@@ -11,15 +11,15 @@ import attrs
 from ssepipe.batch import row_streams
 from ssepipe.batch.columns import QUESTION_NAMES, RUN_NAMES, Columns
 from ssepipe.batch.files import FileOptions
-from ssepipe.batch.held_sinks import Into, sinks_for, targets_of
 from ssepipe.batch.progress import Progress
 from ssepipe.batch.rows import Input, Rows
 from ssepipe.batch.runner import Runner
 from ssepipe.batch.throttle import Throttle
 from ssepipe.batch.transport import BatchTransport, Outage
 from ssepipe.clients.base import Client
-from ssepipe.operators.errors import UsageError
-from ssepipe.sinks.protocol import is_store
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.sinks.base import is_store
+from ssepipe.sinks.held import Into, sinks_for, targets_of
 
 _log = logging.getLogger("ssepipe")
 

@@ -9,8 +9,8 @@ from typing import Protocol
 
 from ssepipe.batch.throttle import Throttle
 from ssepipe.batch.transport import Outage
-from ssepipe.operators.errors import printable
-from ssepipe.operators.status import Status
+from ssepipe.operators.values.errors import printable
+from ssepipe.operators.values.status import Status
 
 _EVERY = 0.25  # seconds
 
@@ -76,7 +76,7 @@ class Progress:
 
 
 def _view_here(progress: Progress) -> View | None:
-    from ssepipe.sinks.notebook import in_kernel
+    from ssepipe.sinks.live.notebook import in_kernel
 
     if in_kernel():
         from ssepipe.batch.html import NotebookBar

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
-from ssepipe.operators.result import Result
-from ssepipe.operators.status import Status
-from ssepipe.operators.tables.frames import to_arrow, to_pandas, to_polars
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.values.status import Status
+from ssepipe.sinks.tables.frames import to_arrow, to_pandas, to_polars
 
 
 class Results(Sequence[Result]):

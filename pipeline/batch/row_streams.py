@@ -4,13 +4,13 @@ from typing import Any
 
 import reactivex
 
-from ssepipe.batch.clients import RowKey
 from ssepipe.batch.rows import Row
 from ssepipe.clients.base import fingerprint
-from ssepipe.operators.errors import Failed, UsageError
-from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.recipe import Recipe
-from ssepipe.stream import Stream
+from ssepipe.clients.batching import RowKey
+from ssepipe.operators.values.errors import Failed, UsageError
+from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.stream.spec import Recipe
+from ssepipe.stream.stream import Stream
 
 
 def ask(client: Any, row: Row, options: dict[str, Any]) -> Stream:

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from ssepipe.batch.held_sinks import held_open
 from ssepipe.batch.progress import Progress
 from ssepipe.batch.results import Results
 from ssepipe.batch.rows import Row, Rows
 from ssepipe.batch.throttle import Throttle
-from ssepipe.operators.errors import KEY_REFUSED, Incomplete, LimitExceeded, SinkError, StreamError, UsageError
-from ssepipe.operators.result import Result
-from ssepipe.stream import Stream
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.values.errors import KEY_REFUSED, Incomplete, LimitExceeded, SinkError, StreamError, UsageError
+from ssepipe.sinks.held import held_open
+from ssepipe.stream.stream import Stream
 
 
 class Runner:

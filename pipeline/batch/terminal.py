@@ -7,7 +7,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ssepipe.batch.progress import Progress
-from ssepipe.operators.status import Status
+from ssepipe.operators.values.status import Status
 
 _WIDTH = 40
 _COLOURS = {

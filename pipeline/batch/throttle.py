@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 
-from ssepipe.operators.errors import StreamError
-from ssepipe.operators.retry import Retry
+from ssepipe.operators.values.errors import StreamError
+from ssepipe.operators.values.retry import Retry
 
 # Strain rises by 1 with each 429, and each accepted request takes off a little less. So the gap between requests
 # settles where most are accepted, and 429s that come by chance, however slowly one asks, open none.

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 import attrs
 
 from ssepipe.batch.throttle import Throttle
+from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.http.transport import Transport
-from ssepipe.operators.errors import Refused, Unreachable
-from ssepipe.operators.flow import Flow
-from ssepipe.operators.notices import Notice, Reconnecting, Requesting, Responded
-from ssepipe.operators.request import Request
-from ssepipe.operators.stage import connect
-from ssepipe.pipe import Pipe
-from ssepipe.source import Emit, produced_by
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.notices import Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.core.stage import connect
+from ssepipe.operators.values.errors import Refused, Unreachable
+from ssepipe.operators.values.request import Request
+from ssepipe.stream.pipe import Pipe
 
 
 @attrs.define

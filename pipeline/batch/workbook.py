@@ -8,8 +8,8 @@ from typing import Any
 
 from ssepipe.batch.columns import Columns
 from ssepipe.batch.grid import Grid, Line, find_header
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.extras import needs_extra
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.extras import needs_extra
 
 with needs_extra("xlsx"):
     import openpyxl

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator
 from typing import IO
 
-from ssepipe.operators.errors import UsageError
+from ssepipe.operators.values.errors import UsageError
 
 Origin = str | os.PathLike[str] | IO[bytes]
 _READ_SIZE = 2**16

@@ -7,11 +7,12 @@ from typing import Any
 import reactivex
 from reactivex.scheduler import ImmediateScheduler
 
-from ssepipe.operators import Frame, frame, json_text
-from ssepipe.operators.blocks import Blocks
-from ssepipe.operators.framing import DONE
-from ssepipe.operators.limits import Limits
-from ssepipe.sinks.recorder import MARK
+from ssepipe.operators import Frame, frame
+from ssepipe.operators.core.blocks import Blocks
+from ssepipe.operators.frame import DONE
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.limits import Limits
+from ssepipe.sinks.files.recorder import MARK
 
 _PADDED_CURSOR = re.compile(rb"^(id: ?\d+) +$", re.MULTILINE)
 

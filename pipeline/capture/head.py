@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import attrs
 
 from ssepipe.capture.other_files import NO_FIELD
-from ssepipe.operators.notices import Responded
+from ssepipe.operators.core.notices import Responded
 
 _END = rb"(?:\r*\n|\r)"
 _HEAD = re.compile(

@@ -8,13 +8,13 @@ import msgspec
 
 from ssepipe.capture.frames import json_object
 from ssepipe.capture.head import between_responses
-from ssepipe.history import recorded_error
 from ssepipe.operators import Assembler
-from ssepipe.operators.errors import ProtocolError, UsageError
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.notices import Responded
-from ssepipe.operators.status import Status
-from ssepipe.sinks.recorder import FORMAT, MARK
+from ssepipe.operators.core.notices import Responded
+from ssepipe.operators.values.errors import ProtocolError, UsageError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.status import Status
+from ssepipe.sinks.files.recorder import FORMAT, MARK
+from ssepipe.stream.resume import recorded_error
 
 T = TypeVar("T")
 _MARK_LINE = re.compile(rb"^" + MARK + rb"(\S*) ?(.*)", re.MULTILINE)

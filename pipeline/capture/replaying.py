@@ -6,22 +6,22 @@ from functools import cache, partial
 import attrs
 import reactivex
 
+from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.capture.file import CaptureFile, Origin
 from ssepipe.capture.frames import whole_frames
 from ssepipe.capture.head import Head, read_head
 from ssepipe.capture.marks import between_marks
 from ssepipe.capture.survey import survey
 from ssepipe.operators import dialects
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.notices import Responded
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import StreamError
-from ssepipe.operators.flow import Flow
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.notices import Responded
-from ssepipe.pipe import Pipe
-from ssepipe.recipe import Recipe
-from ssepipe.source import Emit, produced_by
-from ssepipe.stream import Stream
+from ssepipe.operators.values.errors import StreamError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.limits import LIMITS, Limits
+from ssepipe.stream.pipe import Pipe
+from ssepipe.stream.spec import Recipe
+from ssepipe.stream.stream import Stream
 
 
 class Replay(Stream):

@@ -14,9 +14,9 @@ from ssepipe.capture.head import Head, read_head
 from ssepipe.capture.marks import last_opening, recorded_info
 from ssepipe.capture.other_files import hides_a_frame, why_no_stream
 from ssepipe.capture.recognition import recognise
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.limits import Limits
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.limits import Limits
 
 _SAMPLE = 8  # reads, at each end of the file
 _NUMBERED = re.compile(rb"^id: ?\d+$", re.MULTILINE)

@@ -10,10 +10,10 @@ from rich.console import Console
 from ssepipe.cli.exits import Exit, say
 from ssepipe.cli.json_output import ChunkLines, result_line
 from ssepipe.cli.plain import Following, plain_text
-from ssepipe.operators.notices import Notice, Reconnecting
-from ssepipe.operators.result import Result
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.core.notices import Notice, Reconnecting
 from ssepipe.sinks import Batch, Sink, Terminal
-from ssepipe.stream import Stream
+from ssepipe.stream.stream import Stream
 
 
 class Output(Enum):

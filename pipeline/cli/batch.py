@@ -13,9 +13,9 @@ from ssepipe.cli.answers import Output
 from ssepipe.cli.exits import Exit, say
 from ssepipe.cli.json_output import result_line
 from ssepipe.cli.plain import plain_text
-from ssepipe.operators.exports.plain import one_line
-from ssepipe.operators.result import Result
-from ssepipe.sinks.terminal.views import Finished
+from ssepipe.operators.answer.result import Result
+from ssepipe.sinks.live.terminal.views import Finished
+from ssepipe.sinks.render.plain import one_line
 
 _MOST_NAMED = 10  # causes for which rows are not whole
 

@@ -10,7 +10,7 @@ from ssepipe.cli.exits import Exit, say
 from ssepipe.clients.novo import Novo
 from ssepipe.clients.vera import Vera
 from ssepipe.sinks import Terminal
-from ssepipe.stream import Stream
+from ssepipe.stream.stream import Stream
 from ssepipe.testing import Cut, Overlap, Refuse, Server
 
 _FRAMES_TO_READ = 50  # a pause, before the second stream pushes the first off the screen

@@ -28,7 +28,7 @@ class Exit(IntEnum):
 
 
 def say(message: str) -> None:
-    from ssepipe.operators.errors import printable
+    from ssepipe.operators.values.errors import printable
 
     print("ssepipe:", printable(message), file=sys.stderr)
 
@@ -36,7 +36,7 @@ def say(message: str) -> None:
 def run(command: Callable[[], Coroutine[Any, Any, Exit]]) -> NoReturn:
     import asyncio
 
-    from ssepipe.operators.errors import StreamError
+    from ssepipe.operators.values.errors import StreamError
 
     try:
         code = asyncio.run(_until_terminated(command()))
@@ -68,7 +68,7 @@ def _with_options(advice: str) -> str:
 
 
 def _report(error: Exception) -> Exit:
-    from ssepipe.operators.errors import SinkError, StreamError, UsageError
+    from ssepipe.operators.values.errors import SinkError, StreamError, UsageError
 
     if isinstance(error, BrokenPipeError) or isinstance(error.__cause__, BrokenPipeError):
         return Exit.PIPE_CLOSED

@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk, Payload, Withdrawal
-from ssepipe.operators.result import Result
 from ssepipe.sinks import Batch, Sink
 
 _RESULT_FIELDS = (

@@ -68,7 +68,7 @@ IdleTimeout = Annotated[
 def client_options(
     headers: Headers, from_env: HeadersFromEnv, bearer: BearerFromEnv, retries: Retries, idle_timeout: IdleTimeout
 ) -> "ClientOptions":
-    from ssepipe.operators.retry import Retry
+    from ssepipe.operators.values.retry import Retry
 
     sent = dict(_pair(header, ":", "--header takes 'NAME: VALUE'") for header in headers or ())
     for name, variable in (_pair(pair, "=", "--header-env takes NAME=VARIABLE") for pair in from_env or ()):

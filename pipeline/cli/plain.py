@@ -8,14 +8,14 @@ from itertools import pairwise, takewhile
 from operator import eq, itemgetter
 
 from ssepipe.cli.exits import say
-from ssepipe.operators.citations.values import Citation
-from ssepipe.operators.exports.body import Numbers, card_facts, document_facts, document_title, source_numbers
-from ssepipe.operators.exports.caveats import remarks, status_warning
-from ssepipe.operators.exports.plain import clipped, counted, one_line, showable
-from ssepipe.operators.exports.references import references
-from ssepipe.operators.result import Result
-from ssepipe.sinks.terminal.story import Stretch, beats
-from ssepipe.sinks.watcher import Watcher
+from ssepipe.operators.answer.citations.values import Citation
+from ssepipe.operators.answer.result import Result
+from ssepipe.sinks.live.terminal.story import Stretch, beats
+from ssepipe.sinks.live.watcher import Watcher
+from ssepipe.sinks.render.body import Numbers, card_facts, document_facts, document_title, source_numbers
+from ssepipe.sinks.render.caveats import remarks, status_warning
+from ssepipe.sinks.render.plain import clipped, counted, one_line, showable
+from ssepipe.sinks.render.references import references
 
 _CR_AT_LINE_END = re.compile(r"\r$", re.MULTILINE)
 

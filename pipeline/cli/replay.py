@@ -15,11 +15,11 @@ from ssepipe.capture.replaying import checked_replay
 from ssepipe.cli.answers import Output, show
 from ssepipe.cli.exits import Exit
 from ssepipe.operators import dialects
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import StreamError, UsageError
-from ssepipe.operators.result import Result
-from ssepipe.sinks.terminal.views import Running
-from ssepipe.sinks.watcher import REST_PER_WORK
+from ssepipe.operators.values.errors import StreamError, UsageError
+from ssepipe.sinks.live.terminal.views import Running
+from ssepipe.sinks.live.watcher import REST_PER_WORK
 
 _TICK = 0.02  # seconds
 _FIRST_LOOK = 0.25  # by which a saved file has come through

@@ -6,7 +6,7 @@ import os
 import shlex
 
 from ssepipe.cli.exits import Exit, say
-from ssepipe.operators.errors import UsageError
+from ssepipe.operators.values.errors import UsageError
 from ssepipe.testing import Server
 
 

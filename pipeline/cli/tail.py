@@ -15,12 +15,12 @@ from ssepipe.cli.plain import harmless
 from ssepipe.clients.base import Client, ClientOptions
 from ssepipe.clients.novo import Novo
 from ssepipe.operators import Frame, Stage, dedupe_by_cursor, dialects, frame, lift, reconnect_on_eof
+from ssepipe.operators.core.notices import Notice, Responded
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.exports.plain import one_line
-from ssepipe.operators.framing import DONE
-from ssepipe.operators.notices import Notice, Responded
-from ssepipe.operators.request import Request
+from ssepipe.operators.frame import DONE
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.request import Request
+from ssepipe.sinks.render.plain import one_line
 
 
 async def tail_run(

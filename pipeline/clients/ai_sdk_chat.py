@@ -7,13 +7,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ssepipe.clients.base import AskOptions, fingerprint
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.operators.json_text import Json
-from ssepipe.operators.message.values import ToolCall
-from ssepipe.operators.request import Request
-from ssepipe.operators.result import Result
-from ssepipe.stream import Stream
+from ssepipe.operators.answer.message.values import ToolCall
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.operators.values.json_text import Json
+from ssepipe.operators.values.request import Request
+from ssepipe.stream.stream import Stream
 
 if TYPE_CHECKING:
     from ssepipe.clients.ai_sdk import AiSdk

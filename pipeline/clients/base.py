@@ -12,16 +12,16 @@ import aiohttp
 import attrs
 from reactivex import Observable
 
-from ssepipe.blocking import wait
+from ssepipe.bridge.blocking import wait
 from ssepipe.http.transport import IDLE_TIMEOUT, Transport
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.request import Request
-from ssepipe.operators.retry import RETRY, Retry
-from ssepipe.recipe import Recipe
-from ssepipe.stream import Stream
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.limits import LIMITS, Limits
+from ssepipe.operators.values.request import Request
+from ssepipe.operators.values.retry import RETRY, Retry
+from ssepipe.stream.spec import Recipe
+from ssepipe.stream.stream import Stream
 
 
 class ClientOptions(TypedDict, total=False):

@@ -9,18 +9,18 @@ import reactivex
 from reactivex import Observable
 from yarl import URL
 
-from ssepipe.batch.clients import RunsMany
 from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
+from ssepipe.clients.batching import RunsMany
 from ssepipe.clients.novo_tree import Tree
 from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.dialects import NOVO, Dialect
 from ssepipe.operators.dialects.novo import ending, fold  # noqa: F401 (loaded now, so that the first run does not wait)
 from ssepipe.operators.dialects.novo.dialect import for_workers, resume_run, run_url
-from ssepipe.operators.errors import ProtocolError, UsageError
-from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.operators.request import Request, join_path
-from ssepipe.operators.stage import Operator
-from ssepipe.stream import Stream
+from ssepipe.operators.values.errors import ProtocolError, UsageError
+from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.operators.values.request import Request, join_path
+from ssepipe.stream.stream import Stream
 
 
 class Novo(RunsMany):

@@ -12,22 +12,22 @@ from typing import TypeVar
 
 import attrs
 
-from ssepipe.batch.held_sinks import held_open
-from ssepipe.blocking import iterate_blocking
-from ssepipe.inbox import iterate
+from ssepipe.bridge.blocking import iterate_blocking
+from ssepipe.bridge.inbox import iterate
+from ssepipe.bridge.source import Emit, produced_by
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.gate import Gate
+from ssepipe.operators.core.stage import Operator, Tap, lift
 from ssepipe.operators.dialects.novo.chunks import Task
 from ssepipe.operators.dialects.novo.misfits import well_typed
 from ssepipe.operators.dialects.novo.payloads import TaskCard
-from ssepipe.operators.errors import StreamError
-from ssepipe.operators.flow import Flow
-from ssepipe.operators.gate import Gate
-from ssepipe.operators.result import Result
-from ssepipe.operators.stage import Operator, Tap, lift
-from ssepipe.pipe import Pipe
+from ssepipe.operators.values.errors import StreamError
+from ssepipe.sinks.held import held_open
 from ssepipe.sinks.targets import Target, sinks_for
-from ssepipe.source import Emit, produced_by
-from ssepipe.stream import Stream
+from ssepipe.stream.pipe import Pipe
+from ssepipe.stream.stream import Stream
 
 T = TypeVar("T")
 _GRACE = 0.1  # seconds for a consumer to start a stream, before it counts as ignored

@@ -6,14 +6,14 @@ from typing import Any, Unpack
 
 import attrs
 
-from ssepipe.batch.clients import AsksMany
 from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
+from ssepipe.clients.batching import AsksMany
 from ssepipe.clients.vera_threads import Earlier, Threads, thread_of
 from ssepipe.operators.dialects.vera import VERA, json_body_as_events
 from ssepipe.operators.dialects.vera.json_body import JSON
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.request import Request, join_path
-from ssepipe.stream import Stream
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.request import Request, join_path
+from ssepipe.stream.stream import Stream
 
 BASE_URL = "https://www.verahealth.ai"
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
-from ssepipe.operators.citations.sources import Source
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.info import Ids, StreamInfo
-from ssepipe.operators.result import Result
-from ssepipe.stream import Stream
+from ssepipe.operators.answer.citations.sources import Source
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.stream.stream import Stream
 
 Earlier = Result | Iterable[Source | dict[str, Any]]
 

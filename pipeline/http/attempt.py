@@ -8,11 +8,11 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from ssepipe.http.idle_timer import Silence
 from ssepipe.http.keys import remove_keys
-from ssepipe.http.silence import Silence
-from ssepipe.operators import json_text
-from ssepipe.operators.errors import Dropped, StreamError, Unreachable, UsageError
-from ssepipe.operators.request import Request
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import Dropped, StreamError, Unreachable, UsageError
+from ssepipe.operators.values.request import Request
 
 _CONNECT_TIMEOUT = 20.0
 _LONGEST_HEADER = 65_536  # aiohttp stops at 8 KB, which a cookie or a security policy can pass

@@ -10,11 +10,11 @@ from typing import Any
 
 import aiohttp
 
+from ssepipe.http.idle_timer import Silence
 from ssepipe.http.pacer import pacer_of
-from ssepipe.http.silence import Silence
-from ssepipe.operators.errors import Dropped, LimitExceeded
-from ssepipe.operators.gate import Gate
-from ssepipe.operators.limits import Limits
+from ssepipe.operators.core.gate import Gate
+from ssepipe.operators.values.errors import Dropped, LimitExceeded
+from ssepipe.operators.values.limits import Limits
 
 _MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
 _MANY_LINES = 500_000

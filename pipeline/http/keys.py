@@ -4,7 +4,7 @@ from collections.abc import MutableMapping
 
 import aiohttp
 
-from ssepipe.operators.errors import hidden
+from ssepipe.operators.values.errors import hidden
 
 _HARMLESS = frozenset(
     {

@@ -7,8 +7,8 @@ from ipaddress import ip_address, ip_network
 
 from yarl import URL
 
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.request import Request
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.request import Request
 
 
 def proxy_for(url: URL, proxies: Mapping[str, str]) -> URL | None:

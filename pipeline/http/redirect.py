@@ -4,8 +4,8 @@ import aiohttp
 import attrs
 from yarl import URL
 
-from ssepipe.operators.errors import Refused
-from ssepipe.operators.request import Request
+from ssepipe.operators.values.errors import Refused
+from ssepipe.operators.values.request import Request
 
 
 def redirected(request: Request, response: aiohttp.ClientResponse) -> Request | None:

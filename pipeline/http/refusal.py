@@ -12,9 +12,9 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from ssepipe.http.keys import hide_keys
-from ssepipe.operators import json_text
-from ssepipe.operators.errors import Refused
-from ssepipe.operators.limits import LIMITS, Limits
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import Refused
+from ssepipe.operators.values.limits import LIMITS, Limits
 
 _CODE = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 _BODY_WAIT = 2  # seconds; the status already says most of it

@@ -10,19 +10,19 @@ from typing import Any
 import aiohttp
 import attrs
 
+from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.http.attempt import Attempt
 from ssepipe.http.body import body_of
 from ssepipe.http.proxy import proxy_for
 from ssepipe.http.redirect import redirected, same_origin
 from ssepipe.http.refusal import refusal_in
 from ssepipe.http.session import SharedSession
-from ssepipe.operators.errors import Dropped, LimitExceeded, Refused, Unreachable, UsageError
-from ssepipe.operators.flow import Flow
-from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.notices import Requesting, Responded
-from ssepipe.operators.request import Request
-from ssepipe.pipe import Pipe
-from ssepipe.source import Emit, produced_by
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.notices import Requesting, Responded
+from ssepipe.operators.values.errors import Dropped, LimitExceeded, Refused, Unreachable, UsageError
+from ssepipe.operators.values.limits import LIMITS, Limits
+from ssepipe.operators.values.request import Request
+from ssepipe.stream.pipe import Pipe
 
 IDLE_TIMEOUT = 120.0
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import pytest
 
 import ssepipe
-from ssepipe.operators.assembler import Assembler
-from ssepipe.sinks.calls import Caller
+from ssepipe.operators.state.assembler import Assembler
+from ssepipe.sinks.writing.calls import Caller
 from ssepipe.testing.builders import answer, run, text, tool
 from ssepipe.testing.faults import Cut, DifferentReplay, Overlap, Refuse
 from ssepipe.testing.server import Server

@@ -6,11 +6,11 @@ from typing import Protocol
 
 import attrs
 
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import FORMAT_VERSION, RESULTS, Columns, Row, Table
-from ssepipe.operators.tables.ledger import Ledger, charged_run
-from ssepipe.sinks.protocol import Stored
+from ssepipe.operators.values.errors import SinkError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.sinks.base import Stored
+from ssepipe.sinks.tables import FORMAT_VERSION, RESULTS, Columns, Row, Table
+from ssepipe.sinks.tables.ledger import Ledger, charged_run
 
 
 class Locked(SinkError):

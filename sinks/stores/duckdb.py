@@ -7,19 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.tables import CHUNKS, Columns, Row, Table, Type
+from ssepipe.operators.values.errors import SinkError
+from ssepipe.operators.values.extras import needs_extra
 from ssepipe.sinks.stores.connection import Change, Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private, size_of
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
+from ssepipe.sinks.tables import CHUNKS, Columns, Row, Table, Type
 
 with needs_extra("duckdb"):
     import duckdb
     import pyarrow  # noqa: F401 (so that its absence names this extra)
 
-from ssepipe.operators.tables.arrow import arrow_columns
+from ssepipe.sinks.tables.arrow import arrow_columns
 
 _MOST_CACHED_BYTES = 64 * 2**20
 # Connections of one process share the database, and must not open, close or write it at the same moment.

@@ -8,7 +8,7 @@ import threading
 
 import attrs
 
-from ssepipe.sinks.files import owner_only
+from ssepipe.sinks.files.permissions import owner_only
 
 WHOLE_STORE = "\0"  # no stream has this name
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
-from ssepipe.sinks.files import make_folder, owner_only
+from ssepipe.sinks.files.permissions import make_folder, owner_only
 from ssepipe.sinks.stores.connection import Connection
 from ssepipe.sinks.stores.store import TIMEOUT, Store
 

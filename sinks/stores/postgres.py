@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from ssepipe.operators.errors import SinkError, UsageError
-from ssepipe.operators.extras import needs_extra
-from ssepipe.operators.tables import Columns, Row, Table, Type
+from ssepipe.operators.values.errors import SinkError, UsageError
+from ssepipe.operators.values.extras import needs_extra
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, lock_number
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
 from ssepipe.sinks.stores.store import TIMEOUT, Store
+from ssepipe.sinks.tables import Columns, Row, Table, Type
 
 with needs_extra("postgres"):
     import psycopg

@@ -6,10 +6,12 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any, ClassVar
 
-from ssepipe.operators import json_text
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import (
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import SinkError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.sinks.base import Stored
+from ssepipe.sinks.stores.connection import Change, Connection, charged_once, charged_runs, check_version
+from ssepipe.sinks.tables import (
     CHUNKS,
     FORMAT_VERSION,
     RESULT_TABLES,
@@ -21,9 +23,7 @@ from ssepipe.operators.tables import (
     Table,
     Type,
 )
-from ssepipe.operators.tables.ledger import LEDGER_COLUMNS
-from ssepipe.sinks.protocol import Stored
-from ssepipe.sinks.stores.connection import Change, Connection, charged_once, charged_runs, check_version
+from ssepipe.sinks.tables.ledger import LEDGER_COLUMNS
 
 FORMAT = Table("ssepipe_format", "The format.", ("version",), (Column("version", Type.INTEGER, "Its version."),))
 STREAMS = Table(

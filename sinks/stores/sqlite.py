@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.tables import FORMAT_VERSION, Columns, Row, Table, Type
+from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused, check_version
 from ssepipe.sinks.stores.file_locks import FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
 from ssepipe.sinks.stores.sql import SqlConnection, column_list, placeholders
+from ssepipe.sinks.tables import FORMAT_VERSION, Columns, Row, Table, Type
 
 _CAUSES = {
     sqlite3.SQLITE_FULL: DISK_FULL,

@@ -9,12 +9,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 import attrs
 
-from ssepipe.operators.assembler import Assembler
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.result import Result
-from ssepipe.operators.tables import (
+from ssepipe.operators.state.assembler import Assembler
+from ssepipe.operators.values.errors import SinkError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.sinks.base import Batch, Busy, Entry, Stored
+from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, RowsRefused
+from ssepipe.sinks.tables import (
     RESULT_TABLES,
     RESULTS,
     Table,
@@ -24,10 +26,8 @@ from ssepipe.operators.tables import (
     result_rows,
     storable,
 )
-from ssepipe.operators.tables.values import cell
-from ssepipe.sinks.protocol import Batch, Busy, Entry, Stored
-from ssepipe.sinks.shared import SharedSink
-from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, RowsRefused
+from ssepipe.sinks.tables.values import cell
+from ssepipe.sinks.writing.shared import SharedSink
 
 TIMEOUT = 10.0
 _UNFINISHED = "the stream is still running, or its process died"

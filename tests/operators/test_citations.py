@@ -3,8 +3,8 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from offline import collect, cut, result_of
-from scripted import text_block, wire
+from support.offline import collect, cut, result_of
+from support.scripted import text_block, wire
 
 from ssepipe import operators as op
 from ssepipe.operators.chunks import TextDelta

@@ -1,6 +1,6 @@
 import pytest
-from offline import collect, result_of
-from scripted import DONE, text_block, wire
+from support.offline import collect, result_of
+from support.scripted import DONE, text_block, wire
 
 import ssepipe
 from ssepipe import operators as op

@@ -4,9 +4,9 @@ import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from offline import collect, cut, result_of
 from reactivex import operators as ops
-from scripted import DONE, frame, text_block, wire
+from support.offline import collect, cut, result_of
+from support.scripted import DONE, frame, text_block, wire
 
 import ssepipe
 from ssepipe import operators as op

@@ -6,7 +6,7 @@ import pytest
 import reactivex
 from reactivex import operators as ops
 from reactivex.testing import TestScheduler as VirtualTime
-from scripted import frame
+from support.scripted import frame
 
 import ssepipe
 from ssepipe import operators as op

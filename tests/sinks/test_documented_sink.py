@@ -1,9 +1,10 @@
 """The sink that the docs show passes the contract tests that they show."""
 
 import re
-from pathlib import Path
 
-PAGE = (Path(__file__).parents[2] / "docs/sinks/index.md").read_text()
+from support.paths import ROOT
+
+PAGE = (ROOT / "docs/sinks/index.md").read_text()
 SHOWN = {"__name__": __name__}
 for block in re.findall(r"^```python\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL):
     if "\nclass " in block:

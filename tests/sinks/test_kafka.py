@@ -5,11 +5,11 @@ from collections import defaultdict
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from tables.odd import add_odd_run
+from support.odd_values import add_odd_run
 
 import ssepipe
-from ssepipe.operators.tables import CHUNKS, TABLES, Type, chunk_rows, result_rows
 from ssepipe.sinks import Kafka
+from ssepipe.sinks.tables import CHUNKS, TABLES, Type, chunk_rows, result_rows
 from ssepipe.testing import Stall, run, tool
 
 

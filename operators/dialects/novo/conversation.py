@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Literal, NamedTuple
 
-from ssepipe.operators.result import Result
+from ssepipe.operators.answer.result import Result
 
 
 class Said(NamedTuple):

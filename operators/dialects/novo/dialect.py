@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import attrs
 from yarl import URL
 
+from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.dialects.base import Details, Dialect, resume_with_last_event_id
-from ssepipe.operators.dialects.endings import Ending
-from ssepipe.operators.request import Request, join_path
-from ssepipe.operators.timeline import Timeline
+from ssepipe.operators.protocol.dialect import Details, Dialect, resume_with_last_event_id
+from ssepipe.operators.protocol.endings import Ending
+from ssepipe.operators.values.request import Request, join_path
 
 if TYPE_CHECKING:
-    from ssepipe.operators.position import Position
+    from ssepipe.operators.state.progress import Position
 
 
 class _Novo(Dialect):

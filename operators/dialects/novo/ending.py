@@ -2,10 +2,10 @@
 
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.dialects.endings import Ending
 from ssepipe.operators.dialects.novo.chunks import Terminal, WorkerMeta, WorkerTerminal
 from ssepipe.operators.dialects.novo.payloads import RunError, Verdict
-from ssepipe.operators.status import Outcome, Status
+from ssepipe.operators.protocol.endings import Ending
+from ssepipe.operators.values.status import Outcome, Status
 
 _STATUSES = {"completed": Status.COMPLETED, "failed": Status.FAILED, "cancelled": Status.CANCELLED}
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk, DataChunk, StartStep, TextDelta
-from ssepipe.operators.dialects.base import Details
 from ssepipe.operators.dialects.novo import chunks as n
 from ssepipe.operators.dialects.novo import payloads as p
 from ssepipe.operators.dialects.novo.misfits import well_typed
 from ssepipe.operators.dialects.novo.state import Pause, RunState, UserTurn
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, StepStatus
-from ssepipe.operators.timeline import Timeline
+from ssepipe.operators.protocol.dialect import Details
 
 if TYPE_CHECKING:
-    from ssepipe.operators.result import Result
+    from ssepipe.operators.answer.result import Result
 
 _WAITING = (RunStatus.WAITING_FOR_APPROVAL, RunStatus.WAITING_FOR_INPUT)
 _TASK_ENDS = ("completed", "failed", "cancelled")

@@ -1,12 +1,12 @@
 """Operators that show a run while it streams."""
 
 from ssepipe.operators import chunks as c
+from ssepipe.operators.answer.message.values import ToolCall, ToolError
+from ssepipe.operators.answer.timeline import Timeline
+from ssepipe.operators.core.notices import Notice, Speaking
+from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.dialects.novo.fold import RunFold
 from ssepipe.operators.dialects.novo.state import RunState
-from ssepipe.operators.message.values import ToolCall, ToolError
-from ssepipe.operators.notices import Notice, Speaking
-from ssepipe.operators.stage import Operator, Stage, lift
-from ssepipe.operators.timeline import Timeline
 
 _TOOL_STATES = {
     c.ToolOutputAvailable.type: "output-available",

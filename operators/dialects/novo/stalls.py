@@ -9,11 +9,11 @@ from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, SerialDisposable
 
 from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.notices import GatedBy, Notice
+from ssepipe.operators.core.stage import Operator, Receiver, Stage, lift
 from ssepipe.operators.dialects.novo.live import Tracker
-from ssepipe.operators.errors import UsageError
-from ssepipe.operators.flow import Flow
-from ssepipe.operators.notices import GatedBy, Notice
-from ssepipe.operators.stage import Operator, Receiver, Stage, lift
+from ssepipe.operators.values.errors import UsageError
 
 # The silence is timed in several legs. A consumer that blocks the event loop, however long, then uses up only one.
 _LEGS = 4

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from ssepipe.operators.citations.sources import Calculator, Source
-from ssepipe.operators.citations.values import Card
+from ssepipe.operators.answer.citations.sources import Calculator, Source
+from ssepipe.operators.answer.citations.values import Card
 
 
 def join_cards(placed: list[Card], outputs: list[Any], sources: Iterable[Source], earlier: set[int]) -> list[Card]:

@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from ssepipe.operators.answer.citations.sources import Source, Sources
 from ssepipe.operators.chunks import Abort, Chunk, Error, ToolInputAvailable
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.citations.resolve import resolve_citations
-from ssepipe.operators.citations.sources import Source, Sources
-from ssepipe.operators.dialects.base import Dialect, Recovery, recover_if_transient
-from ssepipe.operators.dialects.endings import FinishEnding
+from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.dialects.vera.chunks import PRIVATE_CHUNKS, Suggestions, Tool
 from ssepipe.operators.dialects.vera.details import VeraDetails
 from ssepipe.operators.dialects.vera.json_body import THREAD_HEADER
 from ssepipe.operators.dialects.vera.recognition import is_vera
 from ssepipe.operators.dialects.vera.withholding import withhold
-from ssepipe.operators.errors import Refused
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.limits import Limits
-from ssepipe.operators.request import Request, join_path
-from ssepipe.operators.stage import Operator
-from ssepipe.operators.status import Outcome, Status
+from ssepipe.operators.protocol.dialect import Dialect, Recovery, recover_if_transient
+from ssepipe.operators.protocol.endings import FinishEnding
+from ssepipe.operators.resolve_citations import resolve_citations
+from ssepipe.operators.values.errors import Refused
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.limits import Limits
+from ssepipe.operators.values.request import Request, join_path
+from ssepipe.operators.values.status import Outcome, Status
 
 if TYPE_CHECKING:
-    from ssepipe.operators.position import Position
+    from ssepipe.operators.state.progress import Position
 
 _FAILURE_CLASS = re.compile(r"\w{1,80}(?= - request )", re.ASCII)
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ssepipe.operators.answer.citations.part import MarkedPart, Reference
+from ssepipe.operators.answer.citations.sources import Source
+from ssepipe.operators.answer.citations.values import Citation
+from ssepipe.operators.answer.result import Document
 from ssepipe.operators.chunks import TextDelta
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.citations.part import MarkedPart, Reference
-from ssepipe.operators.citations.sources import Source
-from ssepipe.operators.citations.values import Citation
-from ssepipe.operators.json_text import whole_characters
-from ssepipe.operators.result import Document
+from ssepipe.operators.values.json_text import whole_characters
 
 _WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ssepipe.operators import json_text
+from ssepipe.operators.answer.message.partial_json import parse_partial
 from ssepipe.operators.chunks.base import typed
+from ssepipe.operators.core.notices import Notice, Responded
+from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.dialects.vera.chunks import DOCUMENT_TOOLS, tool_named_by
-from ssepipe.operators.errors import Dropped, LimitExceeded, ProtocolError
-from ssepipe.operators.json_text import Json
-from ssepipe.operators.limits import LIMITS, Limits
-from ssepipe.operators.message.partial_json import parse_partial
-from ssepipe.operators.notices import Notice, Responded
-from ssepipe.operators.stage import Operator, Stage, lift
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import Dropped, LimitExceeded, ProtocolError
+from ssepipe.operators.values.json_text import Json
+from ssepipe.operators.values.limits import LIMITS, Limits
 
 JSON = "application/json"
 THREAD_HEADER = "x-thread-id"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.json_text import Json
+from ssepipe.operators.values.json_text import Json
 
 _CALL_ID = re.compile(r"(?:stop|medcalc|patientHandout|priorAuth)-\d+")
 _TEXT_ID = re.compile(r"text-[1-9]\d*")

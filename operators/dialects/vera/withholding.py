@@ -2,10 +2,10 @@
 
 import copy
 
-from ssepipe.operators import json_text
 from ssepipe.operators.chunks import Chunk, Restarted, TextDelta, ToolInputAvailable, ToolOutputAvailable
+from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.dialects.vera.chunks import PRIVATE_TYPES, Tool, Withheld, tool_named_by
-from ssepipe.operators.stage import Operator, Stage, lift
+from ssepipe.operators.values import json_text
 
 _TOOL_CHUNKS = (ToolInputAvailable, ToolOutputAvailable)
 _PRIVATE_TOOLS = (Tool.RETRIEVE, Tool.DRUG)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from ssepipe.operators import json_text
-from ssepipe.operators.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, RESULTS, Column, Row, Table, Type
-from ssepipe.operators.tables.lines import from_line, to_lines
+from ssepipe.operators.values import json_text
 from ssepipe.sinks.stores.connection import Change, RowsRefused, check_version
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
+from ssepipe.sinks.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, RESULTS, Column, Row, Table, Type
+from ssepipe.sinks.tables.lines import from_line, to_lines
 
 _STREAMS = Table(
     "streams",

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 
 import attrs
 
-from ssepipe.operators.info import StreamInfo
-from ssepipe.operators.tables import RESULTS, Row, log_entries
-from ssepipe.operators.tables.lines import to_lines
-from ssepipe.sinks.protocol import Stored
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.sinks.base import Stored
 from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, charged_once, charged_runs
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.jsonl.files import files_at
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.sinks.stores.local import LOCKED, LocalStore
+from ssepipe.sinks.tables import RESULTS, Row, log_entries
+from ssepipe.sinks.tables.lines import to_lines
 
 _LOCK_WAIT = 0.002
 

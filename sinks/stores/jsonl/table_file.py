@@ -13,11 +13,11 @@ from typing import Any, BinaryIO
 import attrs
 import msgspec
 
-from ssepipe.operators import json_text
-from ssepipe.operators.errors import SinkError
-from ssepipe.operators.tables import Table
-from ssepipe.sinks.files import owner_only
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import SinkError
+from ssepipe.sinks.files.permissions import owner_only
 from ssepipe.sinks.stores.local import create_private
+from ssepipe.sinks.tables import Table
 
 _SPAN_BYTES = 2**18  # so that a page of a long stream is read without the rest
 _END_BYTES = 1024

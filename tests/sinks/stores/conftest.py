@@ -1,7 +1,7 @@
 import itertools
 
 import pytest
-from store_readers import KINDS
+from support.store_readers import KINDS
 
 import ssepipe
 

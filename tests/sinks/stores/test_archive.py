@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from store_readers import execute, logged
+from support.store_readers import execute, logged
 
 import ssepipe
 from ssepipe.testing import Cut, Refuse, run, text

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from store_readers import connect, execute, jsonl_file, logged, rows
+from support.store_readers import connect, execute, jsonl_file, logged, rows
 
 import ssepipe
 from ssepipe.sinks import PostgreSQL, SQLite

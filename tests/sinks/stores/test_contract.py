@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from store_readers import logged
+from support.store_readers import logged
 
 from ssepipe.sinks import DuckDB, Jsonl, PostgreSQL, SQLite
 from ssepipe.testing.contract import StoreContract

@@ -11,7 +11,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pytest
-from store_readers import jsonl_file, logged, rows, tables
+from support.store_readers import jsonl_file, logged, rows, tables
 
 import ssepipe
 from ssepipe.sinks.stores.jsonl.files import files_at

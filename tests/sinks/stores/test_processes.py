@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from store_readers import KINDS, logged, rows, tables
+from support.store_readers import KINDS, logged, rows, tables
 
 import ssepipe
 from ssepipe.testing import Stall, run, text, tool

@@ -4,8 +4,8 @@ import asyncio
 import sqlite3
 
 import pytest
-from scripted import API_KEY, Reply, serving, text_block, wire
-from store_readers import logged, rows, tables
+from support.scripted import API_KEY, Reply, serving, text_block, wire
+from support.store_readers import logged, rows, tables
 
 import ssepipe
 from ssepipe.sinks.stores.store import Store

@@ -1,0 +1,1 @@
+"""The Rx machinery: stages, and what a subscription shares with its source."""

@@ -1,0 +1,200 @@
+"""Stages work on lists; this adapter makes them Rx operators.
+
+Neighbouring stages hand each other whole lists, one per network read. Everyone else sees single items.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+from reactivex import Observable, Observer, abc
+from reactivex.disposable import CompositeDisposable
+
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.notices import Notice
+
+A = TypeVar("A")
+B = TypeVar("B")
+Operator = Callable[[Observable[A]], Observable[B]]
+
+
+class Receiver(Protocol[A]):
+    """An observer of lists. It may keep a list, but must not change it."""
+
+    def on_next(self, items: list[A], /) -> None: ...
+    def on_error(self, error: Exception, /) -> None: ...
+    def on_completed(self) -> None: ...
+
+
+class Batched(Observable[A]):
+    """An observable that can also deliver its items as lists."""
+
+    def __init__(self, connect: Callable[[Receiver[A], Flow], abc.DisposableBase]) -> None:
+        super().__init__()
+        self._connect = connect
+
+    def connect(self, receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
+        return self._connect(receiver, flow)
+
+    def _subscribe_core(
+        self, observer: abc.ObserverBase[A], scheduler: abc.SchedulerBase | None = None
+    ) -> abc.DisposableBase:
+        return self.connect(_OneByOne(observer), Flow.of(scheduler))
+
+
+class _OneByOne(Generic[A]):
+    def __init__(self, observer: abc.ObserverBase[A]) -> None:
+        self._observer = observer
+
+    def on_next(self, items: list[A]) -> None:
+        on_next = self._observer.on_next
+        for item in items:
+            on_next(item)
+
+    def on_error(self, error: Exception) -> None:
+        self._observer.on_error(error)
+
+    def on_completed(self) -> None:
+        self._observer.on_completed()
+
+
+def connect(source: Observable[A], receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
+    """Subscribe to any observable by the list."""
+    if isinstance(source, Batched):
+        return source.connect(receiver, flow)
+    return source.subscribe(
+        lambda item: receiver.on_next([item]), receiver.on_error, receiver.on_completed, scheduler=flow
+    )
+
+
+class Stage(abc.DisposableBase, Generic[A, B]):
+    """One subscription's state machine. Override `feed`, and what else you need of the next three.
+
+    Results are appended to `out` rather than returned, so that what came before a broken item is
+    delivered ahead of the error.
+    """
+
+    finished = False  # set it to complete before the source does
+
+    def start(self, flow: Flow) -> Flow:
+        """Called first. Returns the flow to hand upstream."""
+        return flow
+
+    def feed(self, items: list[A], out: list[B]) -> None:
+        raise NotImplementedError
+
+    def hear(self, notice: Notice, out: list[B]) -> None:
+        """Called for each notice. Unless `relay` is overridden, it is then passed on."""
+
+    def end(self, error: Exception | None, out: list[B]) -> Exception | None:
+        """Called last, unless the subscriber has left. Returns the error to pass on, or None to complete."""
+        return error
+
+    def announce(self, notice: Notice, out: list[B]) -> None:
+        """Send a notice downstream, behind what is in `out`."""
+        if out:
+            self._receiver.on_next(out.copy())
+            out.clear()
+        self._flow.notify(notice)
+
+    def attach(self, source: Observable[A], receiver: Receiver[B], flow: Flow) -> abc.DisposableBase:
+        self._receiver, self._flow, self._stopped = receiver, flow, False
+        self._upstream: abc.DisposableBase | None = None
+        self._upstream = connect(source, self, self.start(flow).but(notify=self._on_notice))
+        if self._stopped:  # already, by a source that emits while it is subscribed to
+            self.dispose()
+        return self
+
+    def dispose(self) -> None:
+        self._stopped = True
+        upstream, self._upstream = self._upstream, None
+        if upstream:
+            upstream.dispose()
+
+    def _on_notice(self, notice: Notice) -> None:
+        self.on_next(notice, self.relay)
+
+    def relay(self, notice: Notice, out: list[B]) -> None:
+        self.hear(notice, out)
+        self.announce(notice, out)
+
+    def on_next(self, argument: Any, step: Callable[[Any, list[B]], None] | None = None) -> None:
+        """Feed a list, or take another `step`. One method, since a live stream pays for every call on every token."""
+        if self._stopped:
+            return
+        out: list[B] = []
+        try:
+            step(argument, out) if step else self.feed(argument, out)
+        except Exception as error:
+            self._stop(error, out)
+            return
+        if self.finished:
+            self._stop(None, out)
+        elif out:
+            self._receiver.on_next(out)
+
+    def on_error(self, error: Exception) -> None:
+        self._stop(error, [])
+
+    def on_completed(self) -> None:
+        self._stop(None, [])
+
+    def _stop(self, error: Exception | None, out: list[B]) -> None:
+        if self._stopped:
+            return
+        self.dispose()
+        try:
+            error = self.end(error, out)
+        except Exception as raised:
+            error = raised
+        try:
+            if out:
+                self._receiver.on_next(out)
+        except Exception as raised:  # a subscriber's own: it must still hear that the stream is over
+            error = raised
+        if error is None:
+            self._receiver.on_completed()
+        else:
+            self._receiver.on_error(error)
+
+
+def lift(make_stage: Callable[[], Stage[A, B]]) -> Operator[A, B]:
+    """The Rx operator that runs a fresh stage for each subscription."""
+    return partial(_Lifted, make_stage)
+
+
+class _Lifted(Batched[B], Generic[A, B]):
+    # A class and not closures: with thousands of streams, the garbage collector feels every object.
+    def __init__(self, make_stage: Callable[[], Stage[A, B]], source: Observable[A]) -> None:
+        Observable.__init__(self)
+        self._make_stage, self._source = make_stage, source
+
+    def connect(self, receiver: Receiver[B], flow: Flow) -> abc.DisposableBase:
+        return self._make_stage().attach(self._source, receiver, flow)
+
+
+class Tap(Stage[A, A]):
+    """Like `do_action`, by the list."""
+
+    def __init__(self, see: Callable[[list[A]], None]) -> None:
+        self._see = see
+
+    def feed(self, items: list[A], out: list[A]) -> None:
+        self._see(items)
+        out += items
+
+
+def followed_by(first: Observable[A], second: Observable[A]) -> Observable[A]:
+    """Like `concat`, by the list."""
+
+    def attach(receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
+        subscriptions = CompositeDisposable()
+
+        def go_on() -> None:
+            if not subscriptions.is_disposed:
+                subscriptions.add(connect(second, receiver, flow))
+
+        subscriptions.add(connect(first, Observer(receiver.on_next, receiver.on_error, go_on), flow))
+        return subscriptions
+
+    return Batched(attach)

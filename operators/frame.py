@@ -1,0 +1,128 @@
+"""Bytes to frames, by the WHATWG event-stream grammar."""
+
+import msgspec
+from reactivex import Observable
+
+from ssepipe.operators.core.blocks import Blocks, lines_of
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.notices import FramingEnded
+from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.values.errors import LimitExceeded
+from ssepipe.operators.values.limits import LIMITS, Limits
+
+DONE = b"[DONE]"  # the data with which the AI SDK closes a response
+_COLON = ord(":")
+_MOST_DIGITS = 4300  # Python refuses to convert more
+
+
+class Frame(msgspec.Struct, gc=False):
+    """One event. A Struct because one is made per token, and its constructor is in C."""
+
+    # Kept as bytes until someone asks: JSON parsers are faster on bytes, and most ids are never read.
+    payload: bytes
+    cursor: int | None = None  # its own id, if that is an integer
+    event: str = "message"
+    raw_id: bytes | None = None
+    raw_last_event_id: bytes = b""
+    number: int = 0  # counts the frames of a connection from 1
+
+    @property
+    def data(self) -> str:
+        return _text(self.payload)
+
+    @property
+    def id(self) -> str | None:
+        """This frame's own id."""
+        return None if self.raw_id is None else _text(self.raw_id)
+
+    @property
+    def last_event_id(self) -> str:
+        """The latest id so far, as a browser reports it."""
+        return _text(self.raw_last_event_id)
+
+    def __repr__(self) -> str:
+        return f"Frame(event={self.event!r}, data={self.data!r}, id={self.id!r})"
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8", "replace")
+
+
+class _Framer(Stage[bytes, Frame]):
+    def __init__(self, limits: Limits) -> None:
+        self._limit = limits.frame_size
+        self._blocks = Blocks()
+        self._retry: float | None = None
+        self._count = 0
+
+    def start(self, flow: Flow) -> Flow:
+        self._last_event_id = flow.last_event_id.encode()
+        return flow
+
+    def feed(self, reads: list[bytes], out: list[Frame]) -> None:
+        blocks, limit = self._blocks, self._limit
+        for data in reads:
+            size = blocks.held_size + len(data)
+            pieces = blocks.feed_in_pieces(data if type(data) is bytes else bytes(memoryview(data)))
+            if size <= limit:
+                self._parse(pieces, out)
+                continue
+            for block in b"".join(pieces).split(b"\n\n"):
+                self._check_size(len(block))
+                self._parse([block, b"\n\n"], out)
+            self._check_size(blocks.held_size - 1)  # the last line's end is not part of the frame
+
+    def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
+        if not isinstance(error, LimitExceeded):
+            self._parse([self._blocks.held()], out)  # yields no frame, but `retry:` counts at once
+        self.announce(FramingEnded(_text(self._last_event_id), self._retry), out)
+        return error
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limit:
+            raise LimitExceeded(f"a frame is larger than the limit of {self._limit:,} bytes (frame_size)")
+
+    def _parse(self, pieces: list[bytes], out: list[Frame]) -> None:
+        more_data: list[bytes] = []
+        data = own_id = cursor = None
+        event, last_event_id, count = "message", self._last_event_id, self._count
+        for line in lines_of(pieces):
+            if line:
+                name, _, value = line.partition(b": ")
+                if _COLON in name:  # the space after the first colon is optional
+                    name, _, value = line.partition(b":")
+                if name == b"data":
+                    if data is None:
+                        data = value
+                    else:
+                        more_data.append(value)
+                elif name == b"id":
+                    if value.isdigit() and len(value) <= _MOST_DIGITS:
+                        own_id, cursor = value, int(value)
+                    elif 0 not in value:  # an id with a NUL is ignored
+                        own_id, cursor = value, None
+                elif name == b"event":
+                    event = value.decode("utf-8", "replace") or "message"
+                elif name == b"retry" and value.isdigit():
+                    self._retry = float(value) / 1000
+                continue
+            if own_id is not None:
+                last_event_id = own_id
+            if data is not None:
+                if more_data:
+                    data, more_data = b"\n".join([data, *more_data]), []
+                count += 1
+                out.append(Frame(data, cursor, event, own_id, last_event_id, count))
+            data = own_id = cursor = None
+            event = "message"
+        self._last_event_id, self._count = last_event_id, count
+
+
+def frame(*, limits: Limits = LIMITS) -> Operator[bytes, Frame]:
+    """Parse bytes into frames. As in a browser, a frame that no blank line ends is discarded."""
+    framer = lift(lambda: _Framer(limits))
+
+    def operator(source: Observable[bytes]) -> Observable[Frame]:
+        return framer(getattr(source, "capture", source))  # `replay()` also offers its bytes
+
+    return operator

@@ -1,0 +1,1 @@
+"""The parts that a dialect is made of."""

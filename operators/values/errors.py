@@ -1,0 +1,116 @@
+"""Every run-time error. Messages hold no keys, questions or answers."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ssepipe.operators.values.status import Status
+
+if TYPE_CHECKING:
+    from ssepipe.operators.answer.result import Result
+
+KEY_REFUSED = (401, 402, 403)  # HTTP statuses that no other request with the same key would escape
+
+
+class StreamError(Exception):
+    """Something kept the answer from being whole. `partial` holds all that did arrive."""
+
+    status = Status.FAILED
+    # Set by `assemble` and `Stream`; None where neither was involved.
+    partial: "Result" = None  # type: ignore[assignment]
+
+    results: Any = None  # where it stopped a batch: the `Results` so far
+    retold = False  # `cause` is a whole earlier message, from a store or a capture
+
+    def __init__(self, cause: str, *, http_status: int | None = None, code: str | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.http_status = http_status
+        self.code = code
+        self.request_id: str | None = None
+        self.thread_id: str | None = None
+        self.message_id: str | None = None
+        self.protocol_version: str | None = None
+
+    def __str__(self) -> str:
+        facts = {"HTTP": self.http_status, "code": self.code, "request": self.request_id}
+        known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
+        return printable(f"{self.cause} ({known})" if known and not self.retold else self.cause)
+
+
+class UsageError(StreamError, ValueError):
+    """The call itself is wrong: a missing key, a missing file, an unknown dialect."""
+
+
+class MissingExtra(UsageError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class Refused(StreamError):
+    """The service answered, but not with an event stream."""
+
+    retry_after: float | None = None
+    # The service's own explanation. It may quote the question, so it stays out of the message.
+    detail: Any = None
+
+
+class Unreachable(StreamError):
+    """No connection was made, so the request was surely not sent."""
+
+    lasting = False  # trying again would not help
+
+
+class ProtocolError(StreamError):
+    """A frame is broken in a way that would change the answer."""
+
+
+class LimitExceeded(ProtocolError):
+    """Input went past one of the `Limits`."""
+
+
+class Incomplete(StreamError):
+    """The end of the answer could not be reached."""
+
+    status = Status.INCOMPLETE
+
+
+class Dropped(Incomplete):
+    """A connection broke or fell silent."""
+
+    silence = 0.0  # seconds without a byte before it was given up
+
+
+class BeginningMissing(Incomplete):
+    """The stream was attached after a cursor. Iterating it is no error, but its `Result` is not whole."""
+
+
+class Cancelled(StreamError):
+    """The service cancelled the answer."""
+
+    status = Status.CANCELLED
+
+
+class Failed(StreamError):
+    """The service reported that the answer failed."""
+
+
+class MissedChunks(StreamError):
+    """A consumer arrived after chunks had gone by."""
+
+
+class SinkError(StreamError):
+    """A sink failed. The message names it, and `__cause__` is what it raised."""
+
+    status = Status.INCOMPLETE
+
+
+def hidden(text: str, secrets: Iterable[str]) -> str:
+    """`text`, which a service chose, without what it may have echoed."""
+    for secret in secrets:
+        if len(secret) >= 8:  # hiding shorter ones would blank out ordinary words
+            text = text.replace(secret, "[hidden]")
+    return text
+
+
+def printable(text: str) -> str:
+    """Escape control characters, since services choose parts of our messages and terminals show them."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

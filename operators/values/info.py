@@ -1,0 +1,65 @@
+"""What is known about a stream apart from its chunks."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any, Self
+
+import attrs
+import cattrs
+
+from ssepipe.operators.values.status import Status
+
+
+@attrs.frozen(kw_only=True)
+class Ids:
+    """The service's names for a stream, as its response headers give them."""
+
+    thread_id: str | None = None
+    request_id: str | None = None
+    run_id: str | None = None
+    agent_id: str | None = None
+    protocol_version: str | None = None
+
+    def filled_from(self, headers: Mapping[str, str], header_names: Mapping[str, str]) -> Self:
+        """Fill the blanks only: the request that opened a stream names it, not those that resume it."""
+        blanks = {field: headers.get(name) for field, name in header_names.items() if not getattr(self, field)}
+        return attrs.evolve(self, **blanks)
+
+
+@attrs.frozen(kw_only=True)
+class StreamInfo:
+    """With the chunk log, this is all it takes to resume a stream or to rebuild its `Result`."""
+
+    stream_id: str = attrs.field(factory=lambda: uuid.uuid4().hex)
+    dialect: str = ""
+    question: str | None = attrs.field(default=None, repr=False)
+    # A digest of the request: a key that is used again must come with the same question.
+    fingerprint: str | None = None
+    # The user's own columns, carried into the `results` table.
+    labels: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+    # For a delegated stream, the stream whose receipt already includes its cost.
+    parent_id: str | None = None
+    # The cursor that it was attached after. Such a stream lacks its beginning.
+    after: int | None = None
+    # Sources of the thread's earlier answers, as sent, and whether those are all of them.
+    sources: tuple[dict[str, Any], ...] = attrs.field(default=(), repr=False)
+    knows_all_sources: bool = True
+    # The UI message that this stream continues.
+    message: dict[str, Any] | None = attrs.field(default=None, repr=False)
+
+    ids: Ids = Ids()
+    # Whether the service took the request; None while that is unknown.
+    taken: bool | None = None
+    started_at: float | None = None  # seconds since the epoch
+    reconnects: int = 0
+    # How it last stopped; None while it runs, and after a crash.
+    status: Status | None = None
+    error: str | None = None
+    error_code: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return attrs.asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        return cattrs.structure(fields, cls)

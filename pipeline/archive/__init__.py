@@ -1,0 +1,1 @@
+"""Reads stores. Nothing here sends a request."""

@@ -1,0 +1,86 @@
+"""Reads stores. Nothing here creates or changes one."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import attrs
+
+from ssepipe.bridge.blocking import wait
+from ssepipe.capture.recognition import recognise
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import SinkError, UsageError
+from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.limits import LIMITS, Limits
+from ssepipe.sinks.base import Entry, Stored
+from ssepipe.sinks.stores.connection import Connection
+from ssepipe.sinks.stores.store import Store
+from ssepipe.sinks.tables import log_entries, storable
+from ssepipe.sinks.targets import Target, sink_for
+from ssepipe.sinks.writing.writer import name_of, sink_error
+from ssepipe.stream.spec import Recipe
+from ssepipe.stream.stream import Stream
+
+_SAMPLE = 2048  # chunks
+
+
+def stored(target: Target) -> list[StreamInfo]:
+    """The streams in a store, oldest first. `status` is None for one that is running, or whose process died."""
+    with _reading(_store(target)) as connection:
+        return sorted(connection.streams(), key=lambda info: (info.started_at or 0, info.stream_id))
+
+
+def load(
+    target: Target,
+    stream_id: str,
+    *,
+    dialect: Dialect | str | None = None,
+    keep_chunks: bool = False,
+    limits: Limits = LIMITS,
+) -> Result:
+    """A stored stream's `Result`, whole or not, rebuilt from its log. A dialect of your own goes in `dialect`."""
+    store, name = _store(target), storable(str(stream_id))
+    with _reading(store) as connection:
+        if (found := connection.find(name)) is None:
+            raise UsageError(f"{store.name} holds no stream {stream_id!r}")
+
+        if not (dialect or found.info.dialect):
+            found = _recognised(found, log_entries(connection.chunks(name, 0, _SAMPLE)))
+
+        async def read(seq: int, limit: int) -> list[Entry]:
+            try:
+                return log_entries(await asyncio.to_thread(connection.chunks, name, seq, limit))
+            except SinkError:
+                raise
+            except Exception as error:  # must not pass for a fault of the stream's
+                raise SinkError(f"the log could not be read ({type(error).__name__})") from error
+
+        return wait(Stream(Recipe.of_log(found, read, dialect, limits), keep_chunks=keep_chunks).result(check=False))
+
+
+def _recognised(found: Stored, sample: list[Entry]) -> Stored:
+    """For a log that was copied without what its store knew of the stream."""
+    chunks = [json_text.parse(entry.payload.encode()) for entry in sample]
+    dialect = recognise({}, chunks, numbered=any(entry.cursor is not None for entry in sample))
+    return Stored(attrs.evolve(found.info, dialect=dialect.name), found.count)
+
+
+def _store(target: Target) -> Store:
+    if not isinstance(sink := sink_for(target), Store):
+        raise UsageError(f"streams cannot be loaded from {name_of(sink)}: use SQLite, DuckDB, PostgreSQL or JSONL")
+    return sink
+
+
+@contextmanager
+def _reading(store: Store) -> Iterator[Connection]:
+    try:
+        with store.reading() as connection:
+            yield connection
+    except FileNotFoundError:
+        raise UsageError(f"there is no store at {store.name}") from None
+    except UsageError:
+        raise
+    except Exception as error:
+        raise sink_error(store, error) from error

@@ -1,0 +1,1 @@
+"""Between Rx, `async for` and blocking code."""

@@ -1,0 +1,80 @@
+"""Lets `async for` pull from an observable, which pushes."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from typing import Generic, TypeVar
+
+from reactivex import Observable
+from reactivex.scheduler.eventloop import AsyncIOScheduler
+
+from ssepipe.bridge.blocking import running_loop
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.gate import Gate
+from ssepipe.operators.core.stage import connect
+
+T = TypeVar("T")
+_MOST_LISTS = 8
+
+
+class _Inbox(Generic[T]):
+    def __init__(self) -> None:
+        self.gate = Gate()
+        self.lists: deque[list[T]] = deque()
+        self.stopped = False
+        self.error: Exception | None = None
+        self.waiter: asyncio.Future[None] | None = None
+        self._loop = asyncio.get_running_loop()
+
+    def on_next(self, items: list[T]) -> None:
+        self.lists.append(items)
+        if len(self.lists) >= _MOST_LISTS:
+            self.gate.hold(self)
+        self._wake()
+
+    def on_error(self, error: Exception) -> None:
+        self.error = error
+        self.on_completed()
+
+    def on_completed(self) -> None:
+        self.stopped = True
+        self._wake()
+
+    def _wake(self) -> None:
+        if running_loop() is not self._loop:  # a stock operator has moved to a thread
+            self._loop.call_soon_threadsafe(self._wake)
+        elif self.waiter and not self.waiter.done():
+            self.waiter.set_result(None)
+
+
+async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = False) -> AsyncGenerator[T, None]:
+    inbox: _Inbox[T] = _Inbox()
+    loop = asyncio.get_running_loop()
+    flow = Flow(AsyncIOScheduler(loop), inbox.gate)
+    inbox.gate.consumer = consumer
+    subscription = connect(source, inbox, flow)
+    try:
+        while True:
+            while inbox.lists:
+                items = inbox.lists.popleft()
+                if whole_lists:
+                    yield items  # type: ignore[misc]
+                else:
+                    for item in items:
+                        yield item
+            if inbox.stopped:
+                break
+            inbox.waiter = loop.create_future()
+            inbox.gate.release(inbox)
+            await inbox.waiter
+    finally:
+        subscription.dispose()
+        if flow.tasks:
+            await asyncio.wait(flow.tasks)
+    if inbox.error:
+        raise inbox.error
+
+
+def iterate(source: Observable[T]) -> AsyncGenerator[T, None]:
+    """Iterate any observable. While the loop's body is busy, ssepipe's sources upstream stop reading."""
+    return pull(source, asyncio.current_task() if running_loop() else None)

@@ -1,0 +1,65 @@
+"""Turns a coroutine that produces items into an observable."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from reactivex import abc
+from reactivex.disposable import Disposable
+
+from ssepipe.bridge.blocking import running_loop, shared_loop
+from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.stage import Receiver
+from ssepipe.stream.pipe import Pipe
+
+T = TypeVar("T")
+Emit = Callable[[list[T]], None]
+_running: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+
+
+def produced_by(produce: Callable[[Emit[T], Flow], Awaitable[None]]) -> Pipe[T]:
+    """Each subscription runs `produce` as a task, which disposing cancels. `produce` must mind `flow.gate`."""
+
+    def connect(receiver: Receiver[T], flow: Flow) -> abc.DisposableBase:
+        task: asyncio.Task[None] | None = None
+        live = True
+
+        def emit(items: list[T]) -> None:
+            if live:
+                receiver.on_next(items)
+
+        async def run() -> None:
+            nonlocal live
+            error = None
+            try:
+                await produce(emit, flow)
+            except Exception as raised:
+                error = raised
+            if live:
+                live = False
+                receiver.on_error(error) if error else receiver.on_completed()
+
+        def start() -> None:
+            nonlocal task
+            if live:
+                task = loop.create_task(run())
+                for tasks in (_running, flow.tasks):
+                    tasks.add(task)
+                    task.add_done_callback(tasks.discard)
+
+        def stop() -> None:
+            nonlocal live
+            if live:
+                live = False
+                if task and not loop.is_closed():
+                    task.cancel() if running_loop() is loop else loop.call_soon_threadsafe(task.cancel)
+
+        if here := running_loop():
+            loop = here
+            start()
+        else:
+            loop = shared_loop()
+            loop.call_soon_threadsafe(start)
+        return Disposable(stop)
+
+    return Pipe(connect)

@@ -1,0 +1,1 @@
+"""`Stream`, and how one is run, shared and resumed."""

@@ -1,0 +1,41 @@
+"""Keeps sinks open from the first stream of a batch or tree to the last, or they would finish files in between."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any
+
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.sinks.targets import Target
+from ssepipe.sinks.targets import sinks_for as each_sink_once
+from ssepipe.sinks.writing.shared import SharedSink
+
+Into = Target | Sequence[Target] | None
+
+
+def targets_of(into: Into) -> list[Any]:
+    return list(into) if isinstance(into, list | tuple) else [] if into is None else [into]
+
+
+def sinks_for(into: Into, source: object = None) -> list[Any]:
+    targets = targets_of(into)
+    if _path(source) and _path(source) in map(_path, targets):
+        raise UsageError("into= names the file that the batch is read from: choose another")
+    return each_sink_once(targets)
+
+
+def _path(target: object) -> str | None:
+    return os.path.realpath(os.path.expanduser(target)) if isinstance(target, str | os.PathLike) else None
+
+
+@contextlib.asynccontextmanager
+async def held_open(sinks: Iterable[Any]) -> AsyncIterator[None]:
+    held = contextlib.ExitStack()
+    try:
+        for sink in sinks:
+            if isinstance(sink, SharedSink):
+                held.enter_context(sink)
+        yield
+    finally:
+        await asyncio.to_thread(held.close)

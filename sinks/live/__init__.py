@@ -1,0 +1,1 @@
+"""Sinks that show an answer while it streams."""

@@ -1,0 +1,110 @@
+"""A `Result` as HTML with no script and nothing remote, for pages and notebooks in light and dark themes."""
+
+import uuid
+from functools import cache
+from importlib import resources
+
+from ssepipe.operators.answer.result import Result
+from ssepipe.sinks.render import html_activity as activity
+from ssepipe.sinks.render.body import (
+    answer_tokens,
+    document_facts,
+    document_title,
+    document_tokens,
+    source_numbers,
+)
+from ssepipe.sinks.render.caveats import end_warning, remarks, status_warning
+from ssepipe.sinks.render.html_writer import OUTWARD, HtmlWriter, element, plain, write
+from ssepipe.sinks.render.plain import counted
+from ssepipe.sinks.render.references import Reference, references
+
+_STRENGTHS = {"Very High": "completed", "High": "completed", "Moderate": "incomplete", "Low": "failed"}
+_PAGE = """<!doctype html>
+<html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta name="color-scheme" content="light dark">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Answer</title></head>
+<body style="max-width: 54rem; margin: 2rem auto; padding: 0 1rem">{}</body></html>
+"""
+
+
+def to_html(result: Result, *, page: bool = False, live: bool = False) -> str:
+    """`live` is for an answer that is still arriving, and so is not yet to be called incomplete."""
+    numbered = references(result)
+    anchor = f"source-{uuid.uuid4().hex[:8]}"  # one page may show an answer twice
+    writer, numbers = HtmlWriter(numbered, anchor), source_numbers(numbered)
+    sections = [
+        activity.summary(result, live=live),
+        "" if live else _warning(result),
+        activity.tools(result, live=True) if live else "",
+        activity.workers(result),
+        element("div", "answer", write(writer, answer_tokens(result, numbers, passage_starts=True))),
+        *(
+            element(
+                "div",
+                "answer document",
+                plain("h2", "", document_title(document)),
+                write(writer, document_tokens(document, numbers)),
+                *(plain("p", "", fact) for fact in document_facts(document)),
+            )
+            for document in result.documents
+        ),
+        activity.progress(result) if live else plain("p", f"cut {result.status}", end_warning(result)),
+        *(plain("p", "remark", remark) for remark in remarks(result)),
+        _titled("Sources", _sources([reference for reference in numbered if reference.used], anchor)),
+        _titled("Ask next", element("ul", "suggestions", *(plain("li", "", text) for text in result.suggestions))),
+        "" if live else _not_cited(result, numbered),
+        "" if live else activity.tools(result, live=False),
+    ]
+    # Without the ignore classes, a notebook would read the text between two dollar signs as TeX.
+    view = '<div class="ssepipe tex2jax_ignore mathjax_ignore">' + "\n".join(filter(None, sections)) + "</div>"
+    fragment = f"<style>{_style()}</style>\n{view}"
+    return _PAGE.format(fragment) if page else fragment
+
+
+@cache
+def _style() -> str:
+    return resources.files(__package__).joinpath("view.css").read_text("utf-8")
+
+
+def _warning(result: Result) -> str:
+    if (warning := status_warning(result)) is None:
+        return ""
+    inner = f"{plain('strong', '', warning.label + '.')} {plain('span', '', warning.explanation)}"
+    return element("div", f"warning {result.status}", inner, role="alert")
+
+
+def _titled(title: str, content: str) -> str:
+    return content and plain("div", "label", title) + content
+
+
+def _not_cited(result: Result, numbered: list[Reference]) -> str:
+    as_cards = {card.source.source_id for card in result.cards if card.source}
+    unused = [reference for reference in numbered if not reference.used and reference.source_id not in as_cards]
+    if not unused:
+        return ""
+    heading = plain("summary", "", f"{counted(len(unused), 'source')} found but not cited")
+    return element("details", "", heading, _sources(unused, ""))
+
+
+def _sources(numbered: list[Reference], anchor: str) -> str:
+    return element("div", "sources", *(_source(reference, anchor) for reference in numbered))
+
+
+def _source(reference: Reference, anchor: str) -> str:
+    address = f"doi:{reference.doi}" if reference.doi else reference.url
+    badges = [
+        plain("small", "badge", reference.category),
+        plain("small", f"badge {_STRENGTHS.get(reference.strength, '')}", reference.evidence),
+        plain("a", "address", address, href=reference.url, **OUTWARD),
+    ]
+    text = element(
+        "div",
+        "source-text",
+        plain("div", "source-title", reference.title),
+        plain("div", "muted", " · ".join(reference.details)),
+        element("div", "badges", " ".join(filter(None, badges))),
+    )
+    if not reference.used:
+        return element("div", "source", text)
+    return element("div", "source", plain("b", "number", reference.number), text, id=f"{anchor}-{reference.number}")

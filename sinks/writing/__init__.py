@@ -1,0 +1,1 @@
+"""How a stream is written to any sink."""

@@ -1,0 +1,84 @@
+"""The `Result` does not depend on where connections are cut, nor on who consumes the stream."""
+
+import asyncio
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.offline import cut, result_of
+from support.scripted import DONE, Reply, frame, serving, text_block, wire
+
+import ssepipe
+from ssepipe.testing import answer, cite, novo, paper, run, sources, tool
+
+MARKED = f"<guideline>{cite('Weigh 🌱 first', 1)}</guideline>. K<3 is low.{cite('', 2)} {cite('Made up', 9)}"
+CITED = wire(*answer(sources(paper(1)), text_block(*cut(MARKED, range(0, 200, 7))), sources(paper(2)))) + DONE
+RUN = run(
+    text_block(*"One ", "\ud83c", "\udf31", id="t"),
+    tool("read", {}, "found"),
+    text_block(*"Gone", id="t", closed=False),
+    novo("model-step-restart", supersededTextIds=["t"]),
+    text_block(*" two", id="t"),
+)
+RETRY = ssepipe.Retry(max_delay=0.001, attempts=20)
+CUTS = st.lists(st.tuples(st.integers(0), st.sampled_from(["cut", "clean"]), st.integers(0, 9)), max_size=6)
+
+
+def read(reply, open_stream, iterate):
+    async def main():
+        async with serving(reply) as (url, _):
+            stream = open_stream(url)
+            if iterate:
+                [chunk async for chunk in stream]
+            return await stream.result()
+
+    return asyncio.run(main())
+
+
+@given(st.lists(st.integers(0)))
+def test_reads(points):
+    assert result_of(cut(CITED, points), "vera") == result_of(CITED, "vera")
+
+
+@settings(max_examples=60)
+@given(CUTS, st.booleans())
+def test_a_replay_from_the_start(cuts, iterate):
+    def reply(n, _):
+        return Reply(CITED[: cuts[n][0] % len(CITED)], end=cuts[n][1]) if n < len(cuts) else Reply(CITED)
+
+    result = read(reply, lambda url: ssepipe.Vera("key", url, retry=RETRY).ask("?"), iterate)
+    assert result == result_of(CITED, "vera")
+    assert (result.text, len(result.citations)) == ("Weigh 🌱 first. K<3 is low. Made up", 2)
+
+
+@settings(max_examples=60)
+@given(CUTS, st.booleans())
+def test_a_resume_after_the_cursor(cuts, iterate):
+    def reply(n, headers):
+        at, end, overlap = cuts[n] if n < len(cuts) else (-1, "clean", 0)
+        first = max(int(headers.get("last-event-id", -1)) + 1 - overlap, 0)
+        body = wire(*RUN[first:], first_id=first)
+        return Reply(body[: at % (len(body) + 1)], end=end)
+
+    result = read(reply, lambda url: ssepipe.Novo("key", url, retry=RETRY).run("run_1"), iterate)
+    assert result == result_of(wire(*RUN, first_id=0), "novo")
+    assert result.text == "One 🌱 two"
+
+
+DELTAS = st.fixed_dictionaries(
+    {"type": st.sampled_from(["text-delta", "text-delta", "reasoning-delta"]), "id": st.sampled_from(["a", ""])}
+    | {"delta": st.sampled_from(["x", "y", "\ud83c", "\udf31", "z" * 500, 1])},
+    optional={"providerMetadata": st.sampled_from([None, {"p": {}}]), "more": st.just(1)},
+)
+
+
+@given(st.lists(st.tuples(DELTAS, st.none() | st.integers(0, 12))))
+def test_joining_deltas_changes_nothing(numbered):
+    body = b"".join(frame(chunk, cursor) for chunk, cursor in numbered) + frame(novo("terminal", status="completed"))
+
+    async def main():
+        async with serving(lambda *_: Reply(body)) as (url, _):
+            return await ssepipe.Novo("key", url).run("run_1").result(check=False)
+
+    joined, single = asyncio.run(main()), result_of(body, "novo")
+    assert joined == single
+    assert str(single.error).removeprefix("None") in str(joined.error)

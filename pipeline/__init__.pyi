@@ -32,6 +32,7 @@ from .operators.answer.message.values import ToolError as ToolError
 from .operators.answer.result import Document as Document
 from .operators.answer.result import Result as Result
 from .operators.chunks import Chunk as Chunk
+from .operators.chunks import Usage as Usage
 from .operators.chunks import Withdrawal as Withdrawal
 from .operators.dialects import Dialect as Dialect
 from .operators.frame import Frame as Frame

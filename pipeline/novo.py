@@ -1,6 +1,7 @@
 """Novo's chunk classes, vocabularies, run state and operators, in one place."""
 
 from ssepipe.clients.novo_tree import Branch, Tree
+from ssepipe.operators.chunks import Usage
 from ssepipe.operators.dialects.novo.chunks import (
     BrowserSession,
     Compaction,
@@ -44,7 +45,6 @@ from ssepipe.operators.dialects.novo.payloads import (
     StreamIntegrity,
     TaskCard,
     Turn,
-    Usage,
     UsageTotal,
     Verdict,
     WorkspaceInfo,

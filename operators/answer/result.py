@@ -8,12 +8,13 @@ from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.values import Card, Citation, Passage
 from ssepipe.operators.answer.message.values import Message, ToolCall
 from ssepipe.operators.answer.timeline import Span
+from ssepipe.operators.chunks import Usage
 from ssepipe.operators.chunks.log import Entry
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.status import Status
 
 if TYPE_CHECKING:
-    from ssepipe.operators.dialects.novo.payloads import Turn, Usage
+    from ssepipe.operators.dialects.novo.payloads import Turn
     from ssepipe.operators.dialects.novo.state import RunState
 
 
@@ -47,13 +48,14 @@ class Result:
 
     documents: list[Document] = attrs.Factory(list)
     suggestions: list[str] = attrs.Factory(list)
-    usage: "Usage | None" = None  # the service's receipt for the whole run, never a sum of turns
+    usage: Usage | None = None  # the service's receipt for the whole run, never a sum of turns
     turns: "list[Turn]" = attrs.Factory(list)
     run: "RunState | None" = None
     # What was odd but did not change the answer, such as a mistyped field.
     problems: list[str] = attrs.Factory(list)
 
     info: StreamInfo = attrs.field(eq=False)
+    first_token_at: float | None = attrs.field(default=None, eq=False)  # when the first text arrived
     ended_at: float | None = attrs.field(default=None, eq=False)  # when the last chunk arrived
     timeline: list[Span] = attrs.field(factory=list, eq=False)
     log: list[Entry] | None = attrs.field(default=None, eq=False)  # only with `keep_chunks=True`

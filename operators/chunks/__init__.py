@@ -1,6 +1,6 @@
 """Typed chunks: the stock catalogue, and the bases for a dialect's own."""
 
-from ssepipe.operators.chunks.base import Chunk, Data, DataChunk, Payload, Unknown, Vocabulary
+from ssepipe.operators.chunks.base import Chunk, Data, DataChunk, Event, Payload, Unknown, Vocabulary
 from ssepipe.operators.chunks.stock import (
     Abort,
     Custom,
@@ -31,6 +31,7 @@ from ssepipe.operators.chunks.stock import (
     ToolOutputDenied,
     ToolOutputError,
 )
+from ssepipe.operators.chunks.usage import Usage, UsageReported
 from ssepipe.operators.chunks.withdrawals import ResetStep, Restarted, Withdrawal
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Data",
     "DataChunk",
     "Error",
+    "Event",
     "File",
     "Finish",
     "FinishStep",
@@ -69,6 +71,8 @@ __all__ = [
     "ToolOutputDenied",
     "ToolOutputError",
     "Unknown",
+    "Usage",
+    "UsageReported",
     "Vocabulary",
     "Withdrawal",
 ]

@@ -85,6 +85,11 @@ class Payload(_FromWire):
     def raw(self) -> dict[str, Any]:
         return self.known_fields() if self._raw is None else self._raw
 
+    @classmethod
+    def class_for(cls, fields: dict[str, Any]) -> type[Self]:
+        """The class to build for a JSON object. Override it to choose a subclass."""
+        return cls
+
 
 @attrs.define
 class Chunk(_FromWire):
@@ -92,6 +97,8 @@ class Chunk(_FromWire):
 
     type: ClassVar[str]
     cursor: int | None = attrs.field(default=None, kw_only=True, repr=False)
+    event_id: str | None = attrs.field(default=None, init=False, repr=False, eq=False)
+    """The frame's SSE id, where `cursor` does not spell it."""
     # The frame's JSON. Keeping it is cheaper than keeping the parsed object, and is what sinks store.
     payload: bytes = attrs.field(default=b"", init=False, repr=False, eq=False)
     # Paths of the fields that were kept mistyped.
@@ -111,6 +118,19 @@ class Unknown(Chunk):
     """A chunk of a type that this release does not know. Its fields are in `raw`."""
 
     type: str  # type: ignore[misc]
+
+
+@attrs.define
+class Event(Chunk):
+    """An event of another protocol than the AI SDK's, before its dialect's `Translator` has made chunks of it."""
+
+    type: str  # type: ignore[misc]
+    """The SSE `event:` name, else the JSON object's `type`, else "message"."""
+    data: Any
+    """The parsed JSON."""
+
+    def to_json(self) -> bytes:
+        return self.payload or json_text.dump(self.data)
 
 
 @attrs.define

@@ -13,10 +13,11 @@ class Entry(NamedTuple):
     type: str
     payload: str  # JSON, as the service sent it
     received_at: float  # seconds since the epoch
+    event_id: str | None = None  # the SSE id, where `cursor` does not spell it
 
 
 def entries(chunks: list[Chunk], first_seq: int, received_at: list[float]) -> list[Entry]:
     return [
-        Entry(seq, chunk.cursor, chunk.type, chunk.to_json().decode("utf-8", "replace"), at)
+        Entry(seq, chunk.cursor, chunk.type, chunk.to_json().decode("utf-8", "replace"), at, chunk.event_id)
         for seq, (chunk, at) in enumerate(zip(chunks, received_at, strict=True), first_seq)
     ]

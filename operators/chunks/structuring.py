@@ -55,11 +55,9 @@ def _union_hook(kind: Any) -> Hook:
 
 
 def _payload_hook(cls: type[Payload]) -> Hook:
-    build = strict_builder(cls)
-
     def hook(fields: Any, _: Any) -> Payload:
         _exactly(fields, dict)
-        payload = build(fields)
+        payload = strict_builder(cls.class_for(fields))(fields)
         payload._raw = fields
         return payload
 
@@ -142,7 +140,7 @@ def _salvage_value(value: Any, kind: Any, mistyped: list[str], path: str, decisi
         pass
     for option in _options(kind):
         if type(value) is dict and _is_subclass(Payload)(option):
-            return salvage(option, value, mistyped, f"{path}.")
+            return salvage(option.class_for(value), value, mistyped, f"{path}.")
         if type(value) is list and typing.get_origin(option) is list:
             (item_kind,) = typing.get_args(option)
             return [_salvage_value(item, item_kind, mistyped, f"{path}[]", decisive) for item in value]

@@ -47,6 +47,11 @@ class StreamInfo:
     # The UI message that this stream continues.
     message: dict[str, Any] | None = attrs.field(default=None, repr=False)
 
+    processed: bool = False
+    """Whether its log holds the chunks that came out of a pipeline, rather than those that the service sent."""
+    began: bool | None = None
+    """Whether the log starts at the answer's beginning. None until that is known."""
+
     ids: Ids = Ids()
     # Whether the service took the request; None while that is unknown.
     taken: bool | None = None

@@ -12,7 +12,7 @@ from ssepipe.sinks.tables.values import LARGEST_INTEGER, storable, timestamp
 
 
 def chunk_rows(stream_id: str, entries: Sequence[Entry]) -> list[Row]:
-    return list(zip(*_columns(stream_id, *zip(*entries, strict=True)), strict=True)) if entries else []
+    return list(zip(*_columns(stream_id, *list(zip(*entries, strict=True))[:5]), strict=True)) if entries else []
 
 
 def chunk_columns(stream_id: str, chunks: Sequence[Chunk], first_seq: int, received_at: Sequence[float]) -> Columns:

@@ -1,13 +1,13 @@
 """What a citation points to."""
 
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 import attrs
 
 from ssepipe.operators.chunks import DataChunk, Payload, Vocabulary
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.chunks.structuring import salvage
+from ssepipe.operators.chunks.structuring import DecisiveMisfit, salvage
 
 
 class EvidenceStrength(Vocabulary):
@@ -22,7 +22,8 @@ class Source(Payload):
     """A source of any kind. One of a kind added after this release has its own fields in `extra`."""
 
     decisive = ("source_id",)
-    source_id: int
+    default_kind: ClassVar[str | None] = None
+    source_id: int | str
     kind: str | None = None
     title: str | None = None
     # Only papers have the rest.
@@ -33,18 +34,26 @@ class Source(Payload):
     is_guideline: bool | None = None
     evidence_strength: EvidenceStrength | None = None
 
+    def __attrs_post_init__(self) -> None:
+        self.kind = self.kind or self.default_kind
+
     @property
     def url(self) -> str | None:
-        """The DOI as a link."""
+        """A link to the source: its DOI as a link, or else its web address."""
         doi = (typed(self.doi, str) or "").strip()
-        if (start := doi.find("10.")) < 0:  # it may come after "doi:" or a resolver's address
-            return None
-        return "https://doi.org/" + quote(doi[start:], safe="/:;", errors="replace")
+        if (start := doi.find("10.")) >= 0:  # it may come after "doi:" or a resolver's address
+            return "https://doi.org/" + quote(doi[start:], safe="/:;", errors="replace")
+        return typed(self.raw.get("url"), str)
+
+    @classmethod
+    def class_for(cls, fields: dict[str, Any]) -> Any:
+        return _KINDS.get(str(fields.get("kind") or fields.get("type")), Source)
 
     @staticmethod
     def from_wire(fields: dict[str, Any]) -> "Source":
-        """The source, in the class of its kind."""
-        return salvage(_KINDS.get(str(fields.get("kind")), Source), fields, [])
+        """The source for a JSON object, in the class of its kind. A `source-url` or `source-document` part is one."""
+        source: Source = salvage(Source.class_for(fields), fields, [])
+        return source
 
 
 @attrs.define
@@ -62,7 +71,27 @@ class Calculator(Source):
     """A clinical calculator. `title` is its name."""
 
 
-_KINDS: dict[str, type[Source]] = {"paper": Paper, "drug": Drug, "calculator": Calculator}
+@attrs.define
+class WebPage(Source):
+    """A `source-url` part."""
+
+    default_kind = "url"
+
+
+@attrs.define
+class SourceFile(Source):
+    """A `source-document` part."""
+
+    default_kind = "document"
+
+
+_KINDS: dict[str, type[Source]] = {
+    "paper": Paper,
+    "drug": Drug,
+    "calculator": Calculator,
+    "source-url": WebPage,
+    "source-document": SourceFile,
+}
 
 
 @attrs.define
@@ -71,7 +100,8 @@ class SourceList(Payload):
     sources: list[Source] = attrs.Factory(list)
 
     def __attrs_post_init__(self) -> None:
-        self.sources = [Source.from_wire(source.raw) for source in self.sources]
+        if any(type(source.source_id) is not int for source in self.sources):  # tags cite them by number
+            raise DecisiveMisfit("data.sources[].sourceId")
 
 
 @attrs.define

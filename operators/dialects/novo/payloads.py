@@ -4,7 +4,7 @@ from typing import Any
 
 import attrs
 
-from ssepipe.operators.chunks import Payload
+from ssepipe.operators.chunks import Payload, Usage
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.dialects.novo.vocabulary import ModelFinishReason, RunStatus, StepStatus, TerminalReason
 
@@ -51,15 +51,6 @@ class ProgressLine(Origin):
 class Attempt(Origin):
     attempt: int | None = None
     superseded_attempt: int | None = None
-
-
-@attrs.define(slots=False, getstate_setstate=True)  # of the two bases of `UsageTotal`, only one can have slots
-class Usage(Payload):
-    cost_cents: float | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
 
 
 @attrs.define

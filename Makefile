@@ -1,33 +1,47 @@
-# Each target does its own set-up. It needs Python 3.11 or later; the tests' other needs are in .ci/system-packages.
+# Each target does its own set-up. `demo` and `test` need only Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo fuzz soak test test-ray test-slow lint types tree test-versions docs bench
+# The markers of tests that need another program. Each has a target, such as `test-postgres`.
+SERVICES := node postgres nginx jq browser
+ONLY_PYTHON := $(foreach marker,$(SERVICES) llama,not $(marker) and) not ray
+
+.PHONY: demo test test-slow test-services $(SERVICES:%=test-%) test-ray test-versions fuzz soak lint types tree docs bench
 
 demo: .venv/.core
 	$(BIN)/ssepipe demo
 
-test: .venv/.dev tests/e2e/peers/node_modules
-	.ci/system-packages
-	$(BIN)/pytest -n auto -m "not slow"
+test: .venv/.dev
+	$(BIN)/pytest -n auto -m "not slow and $(ONLY_PYTHON)"
 
-test-versions: .venv/.dev tests/e2e/peers/node_modules
-	.ci/versions
+test-slow: .venv/.dev
+	$(BIN)/pytest -n auto -m "slow and $(ONLY_PYTHON)"
 
-test-slow: .venv/.dev tests/e2e/peers/node_modules
-	.ci/system-packages --slow
-	$(BIN)/pytest -m slow
+$(SERVICES:%=test-%): test-%: .venv/.dev
+	.ci/system-packages $*
+	$(BIN)/pytest -n auto -m $*
+
+test-node: tests/e2e/peers/node_modules
+
+test-services: .venv/.dev tests/e2e/peers/node_modules
+	.ci/system-packages $(SERVICES)
+	$(BIN)/pytest -n auto -m "$(subst $() , or ,$(SERVICES))"
 
 # Needs root: Ray runs only in a network namespace of its own.
 test-ray: .venv/.dev
+	.ci/system-packages ray postgres
 	$(INSTALL) -e '.[ray]'
 	$(BIN)/pytest tests/pipeline/ray/test_ray.py
+
+test-versions: .venv/.dev
+	.ci/versions "not slow and $(ONLY_PYTHON)"
 
 fuzz: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m e2e.fuzz $(ARGS)
 
 soak: .venv/.dev
+	.ci/system-packages postgres
 	PYTHONPATH=tests $(BIN)/python -m e2e.soak $(ARGS)
 
 lint: types
@@ -39,6 +53,7 @@ docs: .venv/.dev tree
 	$(BIN)/mkdocs build --strict
 
 bench: .venv/.dev tests/e2e/peers/node_modules
+	.ci/system-packages postgres
 	$(INSTALL) -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/report.py
 	for script in interfaces scaling footprint stores file_sinks batches; do $(BIN)/python benchmarks/$$script.py || exit; done
@@ -64,6 +79,6 @@ $(BIN)/uv:
 	touch $@ .venv/.core
 
 tests/e2e/peers/node_modules: tests/e2e/peers/package-lock.json
-	.ci/system-packages
+	.ci/system-packages node
 	npm ci --silent --prefix tests/e2e/peers
 	touch $@

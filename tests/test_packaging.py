@@ -1,7 +1,12 @@
+import ast
 import configparser
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import ssepipe
 
@@ -17,6 +22,27 @@ def test_every_package_goes_into_the_wheel():
         for module in (ROOT / folder).rglob("*.py"):
             found.add(".".join([package, *module.parent.relative_to(ROOT / folder).parts]))
     assert found == set(setup["options"]["packages"].split())
+
+
+def imported_packages():
+    for folder in ("pipeline", "operators", "sinks"):
+        for module in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(module.read_bytes())):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and not node.level:
+                    yield node.module.partition(".")[0]
+
+
+def test_every_imported_package_is_declared():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    lists = [setup["options"]["install_requires"], *setup["options.extras_require"].values()]
+    declared = {canonicalize_name(Requirement(line).name) for lines in lists for line in lines.strip().splitlines()}
+    providers = packages_distributions()
+    imported = set(imported_packages()) - sys.stdlib_module_names
+    assert "aiohttp" in imported
+    assert [name for name in imported if declared.isdisjoint(map(canonicalize_name, providers.get(name, [name])))] == []
 
 
 def test_every_public_name_exists():

@@ -50,6 +50,6 @@ async def test_stored_messages(tmp_path):
     await check_messages(read_cases(HERE / "message-cases.jsonl"), tmp_path)
 
 
-async def test_messages_that_the_sdk_makes_now(tmp_path):
-    subprocess.run(["node", HERE.parent / "peers/make-cases.mjs", "7", "400", tmp_path / "cases.jsonl"], check=True)
+async def test_messages_that_the_sdk_makes_now(node, tmp_path):
+    subprocess.run([node, HERE.parent / "peers/make-cases.mjs", "7", "400", tmp_path / "cases.jsonl"], check=True)
     await check_messages(read_cases(tmp_path / "cases.jsonl"), tmp_path)

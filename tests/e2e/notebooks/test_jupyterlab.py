@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from ssepipe.testing import answer, cite, paper, sources, text
 
 
-@pytest.mark.slow
+@pytest.mark.browser
 def test_the_live_view_grows_finishes_and_is_saved(sse_server, tmp_path):
     image = f"{sse_server.url}/pixel.png"
     opening = f"Costs $5 or $10 if eGFR <30. ![x]({image}) &lt;img src={image}&gt; "

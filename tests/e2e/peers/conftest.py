@@ -13,14 +13,14 @@ def serve(*command):
     # Leaving the block closes the peer's stdin, which ends it; so does the death of this process.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
         url = peer.stdout.readline().strip()
-        assert url, f"{command[-1].name} did not start: `make test` installs what it needs"
+        assert url, f"{command[-1].name} did not start"
         yield url
 
 
 @pytest.fixture(scope="session")
-def node_peer():
+def node_peer(node):
     """The chat URL of a server on npm `ai`."""
-    yield from serve("node", HERE / "ai_server.mjs")
+    yield from serve(node, HERE / "ai_server.mjs")
 
 
 @pytest.fixture(scope="session")

@@ -46,11 +46,11 @@ async def test_pydantic_ai_takes_an_approval(pydantic_peer, approved, state):
     assert result.text == (await chat.ask("Thanks").result()).text == "That is settled."
 
 
-def test_partial_input_is_repaired_as_the_ai_sdk_does():
+def test_partial_input_is_repaired_as_the_ai_sdk_does(node):
     value = {"t": ['say "t', "back\\", "é\n", "1.", "n"], "n": [-12.5, 1.5e-7, 0], "f": [True, False, None, {}, [[]]]}
     texts = [json.dumps(value), json.dumps(value, indent=1, ensure_ascii=False), "false", "-1.5", '"text"']
     beginnings = [text[:size] for text in texts for size in range(len(text) + 1)]
     repairer = Path(__file__).with_name("ai_repairer.mjs")
-    expected = json.loads(subprocess.check_output(["node", repairer], input=json.dumps(beginnings).encode()))
+    expected = json.loads(subprocess.check_output([node, repairer], input=json.dumps(beginnings).encode()))
     for text, repaired in zip(beginnings, expected, strict=True):
         assert parse_partial(text) == repaired.get("value", ABSENT), text

@@ -12,6 +12,8 @@ import pytest
 
 import ssepipe
 
+pytestmark = pytest.mark.ray
+
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.timeout(400)
 

@@ -24,7 +24,7 @@ def kind():
     return "jsonl"
 
 
-async def test_pandas_polars_duckdb_and_jq_read_it(target, sse_server, novo, vera):
+async def test_pandas_polars_duckdb_and_jq_read_it(jq, target, sse_server, novo, vera):
     await novo.run("run_sample").into(target)
     result = await vera.ask("What helps?").into(target)
     types = [chunk["type"] for chunk in sse_server.transcript("run_sample").chunks + sse_server.answers[0].chunks]
@@ -33,7 +33,7 @@ async def test_pandas_polars_duckdb_and_jq_read_it(target, sse_server, novo, ver
     assert [kind for (kind,) in duckdb.execute("SELECT payload.type FROM read_json(?)", [target]).fetchall()] == types
     frame = pl.read_ndjson(target, schema={"stream_id": pl.String, "seq": pl.Int64, "payload": pl.String})
     assert frame["payload"].str.json_path_match("$.type").to_list() == types
-    assert subprocess.check_output(["jq", "-r", ".payload.type", target], text=True).split() == types
+    assert subprocess.check_output([jq, "-r", ".payload.type", target], text=True).split() == types
     assert pd.read_json(jsonl_file(target, "results"), lines=True)["text"][1] == result.text
     assert list(pd.read_json(jsonl_file(target, "citations"), lines=True)["claim"].unique()) == list(
         dict.fromkeys(citation.claim for citation in result.citations)

@@ -45,6 +45,7 @@ async def test_a_resumed_set_replaces_the_earlier_one(kind, new_target, sse_serv
     assert all(tables(resumed).values())
 
 
+@pytest.mark.postgres
 async def test_sinks_at_different_positions_each_get_what_they_lack(new_target, sse_server, novo):
     behind, middle, ahead, empty = map(new_target, ["postgres", "jsonl", "duckdb", "sqlite"])
     for target, frames in [(behind, 5), (middle, 20), (ahead, 40)]:

@@ -21,11 +21,11 @@ class _Resolver(Stage[Chunk, Chunk]):
         self._start_over()
 
     def _start_over(self) -> None:
-        self._sources: dict[int | None, Source] = {source.source_id: source for source in self._earlier}
+        self._sources: dict[object, Source] = {source.source_id: source for source in self._earlier}
         self._open: dict[str, MarkedPart] = {}
         self._parts_opened = 0
         self._latest: MarkedPart | None = None
-        self._waiting: dict[int | None, list[Reference]] = {}  # by one id that each still lacks
+        self._waiting: dict[object, list[Reference]] = {}  # by one id that each still lacks
         self._saw_finish = False
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:

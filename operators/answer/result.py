@@ -40,7 +40,7 @@ class Result:
     tool_calls: list[ToolCall] = attrs.Factory(list)
 
     citations: list[Citation] = attrs.Factory(list)
-    sources: list[Source] = attrs.Factory(list)  # the thread's, cited or not
+    sources: list[Source] = attrs.Factory(list)  # the thread's and the source parts, cited or not
     passages: list[Passage] = attrs.Factory(list)
     cards: list[Card] = attrs.Factory(list)
     invented_count: int = 0  # indexes that name no source; their tags were dropped

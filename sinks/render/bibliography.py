@@ -11,7 +11,7 @@ from ssepipe.sinks.render.references import Reference, references
 
 _MEDLINE_NAME = re.compile(r"([^,]+),? ([A-Z]{1,3})")  # "Metlay JP"
 _YEAR = re.compile(r"[0-9]{4}")
-_CSL_TYPES = {"paper": "article-journal", "drug": "entry", "calculator": "software", "webpage": "webpage"}
+_CSL_TYPES = {"paper": "article-journal", "drug": "entry", "calculator": "software", "url": "webpage"}
 # BibTeX counts braces even after a backslash, so they need names.
 _TEX_NAMES = {"\\": "backslash", "{": "braceleft", "}": "braceright", "~": "asciitilde", "^": "asciicircum"}
 _TEX_NAMES |= {"<": "less", ">": "greater", "|": "bar"}

@@ -12,7 +12,7 @@ from ssepipe.sinks.render.marking import Mark, marked_tokens
 from ssepipe.sinks.render.plain import one_line
 from ssepipe.sinks.render.references import Reference
 
-Numbers = dict[int | None, int]  # by source id
+Numbers = dict[int | str | None, int]  # by source id
 _BREAK = "\n\n"
 _PASSAGE_NAMES = {"guideline": "Guideline", "drug": "Drug monograph"}
 _DOCUMENT_FIELDS = ("title", "content")

@@ -1,8 +1,7 @@
 """The one numbering of an answer's sources, which every export and view shares."""
 
-from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 import attrs
 
@@ -11,7 +10,8 @@ from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks.base import typed
 from ssepipe.sinks.render.plain import is_web_address, one_line
 
-_KIND_NAMES = {"drug": "Drug monograph", "calculator": "Calculator", "webpage": "Web page", "document": "Document"}
+_DOI_LINK = "https://doi.org/"
+_KIND_NAMES = {"drug": "Drug monograph", "calculator": "Calculator", "url": "Web page", "document": "Document"}
 
 
 @attrs.frozen(kw_only=True)
@@ -21,7 +21,7 @@ class Reference:
     number: int
     kind: str
     title: str
-    source_id: int | None = None  # None for a source part of the message
+    source_id: int | str | None = None  # None if it backs the answer as a whole, with no place in the text
     used: bool = True  # False if it was found, but not cited
     author: str = ""
     journal: str = ""
@@ -53,41 +53,33 @@ def references(result: Result) -> list[Reference]:
     texts = [result.citations, *(document.citations for document in result.documents)]
     in_order = [citation for citations in texts for citation in sorted(citations, key=lambda c: c.end)]
     cited = {source.source_id: source for citation in in_order for source in citation.sources}
-    found = [
-        *map(_of_source, cited.values()),
-        *_of_parts(result.message.parts),
-        *(_of_source(source) | {"used": False} for source in result.sources if source.source_id not in cited),
-    ]
+    found = list(map(_of_source, cited.values()))
+    uncited = [source for source in result.sources if source.source_id not in cited]
+    listed = {source.url for source in cited.values()}
+    # A service numbers all that it found, but names in a source part only what it used. Each page is listed once.
+    general: dict[object, Source] = {}
+    for source in uncited:
+        key = source.url or (source.source_id,)
+        if isinstance(source.source_id, str) and key not in listed and not (key in general and general[key].title):
+            general[key] = source
+    found += [_of_source(source) | {"source_id": None} for source in general.values()]
+    found += [_of_source(source) | {"used": False} for source in uncited if isinstance(source.source_id, int)]
     return [Reference(number=number, **fields) for number, fields in enumerate(found, 1)]
 
 
 def _of_source(source: Source) -> dict[str, Any]:
-    url = source.url or ""
+    address = one_line(source.url)
+    url = quote(address, safe="%/:?#@!$&'()*+,;=") if is_web_address(address) else ""
+    untitled = f"Source {source.source_id}" if isinstance(source.source_id, int) else address or "Untitled"
     return {
         "source_id": source.source_id,
         "kind": one_line(source.kind),
-        "title": one_line(source.title) or f"Source {source.source_id}",
+        "title": one_line(source.title or source.raw.get("filename")) or untitled,
         "author": one_line(source.first_author),
         "journal": one_line(source.journal),
         "year": one_line(source.year),
-        "doi": one_line(unquote(urlsplit(url).path[1:])),
+        "doi": one_line(unquote(url.removeprefix(_DOI_LINK))) if source.doi and url.startswith(_DOI_LINK) else "",
         "url": url,
         "is_guideline": source.is_guideline is True,
         "strength": one_line(typed(source.evidence_strength, str)),
     }
-
-
-def _of_parts(parts: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    pages: dict[str, str] = {}
-    documents: dict[str, str] = {}
-    for part in parts:
-        if part["type"] == "source-url":
-            address = one_line(part.get("url"))
-            pages[address] = pages.get(address) or one_line(part.get("title"))
-        elif part["type"] == "source-document":
-            documents[one_line(part.get("sourceId"))] = one_line(part.get("title") or part.get("filename"))
-    for address, title in pages.items():
-        url = quote(address, safe="%/:?#@!$&'()*+,;=") if is_web_address(address) else ""
-        yield {"kind": "webpage", "title": title or address or "Untitled", "url": url}
-    for title in documents.values():
-        yield {"kind": "document", "title": title or "Untitled"}

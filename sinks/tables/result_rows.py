@@ -73,18 +73,11 @@ def _citations(result: Result) -> _Records:
 
 def _sources(result: Result) -> _Records:
     counts = Counter(n for citation in _answer(result)[1] for n in {source.source_id for source in citation.sources})
-    records = [_numbered_source(source, counts[source.source_id]) for source in result.sources]
-    for part in result.message.parts:
-        if part["type"].startswith("source-"):
-            kind = part["type"].removeprefix("source-")
-            records.append(
-                {"kind": kind, "title": part.get("title"), "url": part.get("url"), "citation_count": 0, "raw": part}
-            )
-    for index, record in enumerate(records):
-        yield {"source_index": index, **record}
+    for index, source in enumerate(result.sources):
+        yield {"source_index": index, **_source(source, counts[source.source_id])}
 
 
-def _numbered_source(source: Source, citation_count: int) -> dict[str, Any]:
+def _source(source: Source, citation_count: int) -> dict[str, Any]:
     year = source.year
     return {
         **_fields(source, "source_id", "kind", "title", "first_author", "journal", "doi", "url"),

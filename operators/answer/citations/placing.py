@@ -23,8 +23,12 @@ def text_with_marks(parts: Iterable[Part], announced: Iterable[Source]) -> dict[
     passages: list[Passage] = []
     cards: list[Card] = []
     missed: list[CitationMissed] = []
+    sources: dict[object, Source] = {source.source_id: source for source in announced}
     at = 0
     for part in parts:
+        if part.fields["type"] in ("source-url", "source-document"):
+            source = _source_of(part)
+            sources[source.source_id, source.url] = source  # a later step may give the same id to another page
         if part.fields["type"] != "text":
             continue
         text, marks = (str(part.text), part.marks) if isinstance(part, TextPart) else (part.fields["text"], [])
@@ -40,10 +44,9 @@ def text_with_marks(parts: Iterable[Part], announced: Iterable[Source]) -> dict[
                 missed.append(mark)
         texts.append(text)
         at += len(text)
-    cited = [source for citation in citations for source in citation.sources]
-    sources = {source.source_id: source for source in announced}
-    for source in cited:
-        sources.setdefault(source.source_id, source)
+    listed = {source.source_id for source in sources.values()}
+    for citation in citations:
+        sources |= {source.source_id: source for source in citation.sources if source.source_id not in listed}
     return {
         "text": "".join(texts),
         "citations": sorted(citations, key=lambda citation: (citation.start, citation.end)),
@@ -53,3 +56,8 @@ def text_with_marks(parts: Iterable[Part], announced: Iterable[Source]) -> dict[
         "invented_count": sum(miss.invented for miss in missed),
         "unresolved_ids": list(dict.fromkeys(miss.source_id for miss in missed if not miss.invented)),
     }
+
+
+def _source_of(part: Part) -> Source:
+    source_id = part.fields.get("sourceId")
+    return Source.from_wire(part.fields | {"sourceId": "" if source_id is None else str(source_id)})

@@ -31,7 +31,7 @@ def join_cards(placed: list[Card], outputs: list[Any], sources: Iterable[Source]
         for call, source in zip(unowned, unclaimed, strict=True):
             owners[call] = source
 
-    waiting: defaultdict[int | None, list[Card]] = defaultdict(list)
+    waiting: defaultdict[int | str | None, list[Card]] = defaultdict(list)
     for owner, output in zip(owners, outputs, strict=True):
         if output is not None:
             waiting[owner.source_id if owner else None].append(Card(None, owner, output))

@@ -15,7 +15,7 @@ from ssepipe.operators.values.json_text import whole_characters
 _WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 
 
-def read_document(kind: str, given: Any, sources: Mapping[int, Source]) -> tuple[Document, list[int | None]]:
+def read_document(kind: str, given: Any, sources: Mapping[int | str, Source]) -> tuple[Document, list[int | None]]:
     """The document without its markup, and the cited ids that match none of `sources`."""
     fields = given if isinstance(given, dict) else {"content": given}
     title = typed(fields.get("title"), str)

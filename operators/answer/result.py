@@ -55,6 +55,10 @@ class Result:
     problems: list[str] = attrs.Factory(list)
 
     info: StreamInfo = attrs.field(eq=False)
+    model: str | None = None
+    """The model that answered, as the service names it."""
+    service_created_at: float | None = attrs.field(default=None, eq=False)
+    """When the service took the request, by its own clock, in seconds since the epoch."""
     first_token_at: float | None = attrs.field(default=None, eq=False)  # when the first text arrived
     ended_at: float | None = attrs.field(default=None, eq=False)  # when the last chunk arrived
     timeline: list[Span] = attrs.field(factory=list, eq=False)

@@ -37,6 +37,10 @@ class StreamInfo:
     fingerprint: str | None = None
     # The user's own columns, carried into the `results` table.
     labels: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+    id_labels: tuple[str, ...] = ()
+    """The labels that identify the stream to its user. `Archive` adds them to every table."""
+    options: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+    """The request's options, apart from its question and history."""
     # For a delegated stream, the stream whose receipt already includes its cost.
     parent_id: str | None = None
     # The cursor that it was attached after. Such a stream lacks its beginning.

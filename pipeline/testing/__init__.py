@@ -1,4 +1,4 @@
-"""A local server that speaks Vera, Novo and the stock AI SDK protocol, and fails on request."""
+"""A local server that speaks every built-in dialect, and fails on request."""
 
 import lazy_loader
 

@@ -1,7 +1,9 @@
 from .builders import answer as answer
 from .builders import cite as cite
+from .builders import cited as cited
 from .builders import novo as novo
 from .builders import paper as paper
+from .builders import reasoning as reasoning
 from .builders import run as run
 from .builders import sources as sources
 from .builders import text as text
@@ -13,6 +15,7 @@ from .faults import AnotherAnswer as AnotherAnswer
 from .faults import Cut as Cut
 from .faults import DifferentReplay as DifferentReplay
 from .faults import Eof as Eof
+from .faults import Expired as Expired
 from .faults import Fault as Fault
 from .faults import Hangup as Hangup
 from .faults import Lifetime as Lifetime

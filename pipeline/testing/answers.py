@@ -1,6 +1,7 @@
-"""What Vera and the stock endpoints share: scripted answers, saved answers and their replay."""
+"""What the endpoints that take questions share: scripted answers, saved answers and their replay."""
 
 import random
+import time
 import uuid
 
 import attrs
@@ -18,18 +19,23 @@ def new_id(request: Request, purpose: str) -> str:
 
 @attrs.define
 class Saved:
-    """An answer that can be replayed until it has been written whole once."""
+    """An answer that can be replayed until it has finished."""
 
     transcript: Transcript
     progress: Progress = attrs.Factory(Progress)
     refusal: Refuse | None = None
+    finishes_at: float | None = None  # by time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        return self.progress.whole or (self.finishes_at is not None and time.monotonic() >= self.finishes_at)
 
     def stream(self, headers: dict[str, str]) -> Reply:
         return attrs.evolve(ui_stream(self.transcript.chunks, headers), progress=self.progress)
 
     def replay(self, request: Request, headers: dict[str, str]) -> Reply | Refuse:
         self.refusal = request.fault(Refuse) or self.refusal
-        if self.refusal or self.progress.whole:
+        if self.refusal or self.finished:
             return self.refusal or FINISHED
         if request.fault(AnotherAnswer):
             return ui_stream(_with_message_id(self.transcript.chunks, new_id(request, "other")), headers)
@@ -52,7 +58,9 @@ class Answers:
     """The user's scripts, and every answer given."""
 
     scripts: dict[str | None, list[Script]] = attrs.Factory(dict)
+    finish_after: float | None = None
     given: list[Transcript] = attrs.Factory(list)
+    saved: list[Saved] = attrs.Factory(list)
     by_id: dict[str, Transcript] = attrs.Factory(dict)  # by message id, and the latest by thread id
 
     def next_script(self, question: str) -> Script | None:
@@ -61,14 +69,20 @@ class Answers:
             return None
         return waiting.pop(0) if len(waiting) > 1 else waiting[0]
 
-    def save(self, request: Request, thread_id: str, script: Script) -> Saved:
+    def save(self, request: Request, thread_id: str, script: Script, *, message_id: str | None = None) -> Saved:
         starts = of_type(script, "start")
-        message_id = (starts[0].get("messageId") if starts else None) or new_id(request, "message")
+        message_id = message_id or (starts[0].get("messageId") if starts else None) or new_id(request, "message")
         chunks = _with_message_id(script, message_id, keep_own=True)
         transcript = Transcript(request.service, message_id, thread_id, chunks, request.question)
         self.given.append(transcript)
         self.by_id[message_id] = self.by_id[thread_id] = transcript
-        return Saved(transcript)
+        finishes_at = None if self.finish_after is None else time.monotonic() + self.finish_after
+        self.saved.append(Saved(transcript, finishes_at=finishes_at))
+        return self.saved[-1]
+
+    def finish_all(self) -> None:
+        for saved in self.saved:
+            saved.finishes_at = time.monotonic()
 
 
 def ui_stream(chunks: Script, headers: dict[str, str], start: int = 0) -> Reply:

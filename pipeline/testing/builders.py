@@ -14,6 +14,18 @@ def text(*deltas: str, id: str = "text-1") -> list[Chunk]:
     return [{"type": "text-start", "id": id}, *middle, {"type": "text-end", "id": id}]
 
 
+def reasoning(*deltas: str, id: str = "reasoning-1") -> list[Chunk]:
+    """One block of reasoning, with a chunk for each delta."""
+    return [{**chunk, "type": chunk["type"].replace("text", "reasoning")} for chunk in text(*deltas, id=id)]
+
+
+def cited(claim: str, url: str, title: str = "Sample page") -> list[Chunk]:
+    """One block of text that cites a web page. Each model API gets the citation in its own form."""
+    *chunks, end = text(claim, id="cited")
+    source = {"type": "source", "sourceType": "url", "id": url, "url": url, "title": title}
+    return [*chunks, {**end, "citations": [{"source": source}]}]
+
+
 def cite(claim: str, *source_ids: int) -> str:
     """Vera's markup for a claim. With an empty claim, the tag cites the sentence before it."""
     index = ", ".join(f"{source_id}-1" for source_id in source_ids)
@@ -49,9 +61,9 @@ def novo(family: str, id: str | None = None, /, **data: Any) -> Chunk:
     return {"type": f"data-novo-{family}", **({} if id is None else {"id": id}), "data": data}
 
 
-def answer(*pieces: Piece) -> list[Chunk | bytes]:
-    """A whole Vera or stock answer around the pieces. A string is a block of text."""
-    return [{"type": "start"}, *step(*pieces), {"type": "finish"}]
+def answer(*pieces: Piece, reason: str | None = None) -> list[Chunk | bytes]:
+    """A whole answer around the pieces. A string is a block of text, and `reason` is the finish reason."""
+    return [{"type": "start"}, *step(*pieces), {"type": "finish", **({"finishReason": reason} if reason else {})}]
 
 
 def run(*pieces: Piece, status: str = "completed", **terminal: Any) -> list[Chunk | bytes]:

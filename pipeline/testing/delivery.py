@@ -5,12 +5,14 @@ import contextlib
 import socket
 import struct
 from bisect import bisect_right
+from collections.abc import Callable
 from http import HTTPStatus
 from itertools import accumulate
 from typing import NoReturn
 
 from aiohttp import web
 
+from ssepipe.testing.builders import Chunk
 from ssepipe.testing.faults import Cut, Interruption, Lifetime, Quiet, Refuse, Reset, Stall
 from ssepipe.testing.reply import KEEPALIVE, Reply
 
@@ -19,12 +21,16 @@ _RESET_DELAY = 0.01  # a reset discards unsent bytes, so give them time to leave
 _CODES = {status.value: status.name for status in HTTPStatus}
 
 
-def refusal(fault: Refuse, headers: dict[str, str]) -> web.Response:
+def plain_error_body(status: int, code: str | None, message: str) -> Chunk:
+    return {"code": code or _CODES.get(status, "ERROR"), "message": message}
+
+
+def refusal(fault: Refuse, headers: dict[str, str], make_body: Callable[[int, str | None, str], Chunk]) -> web.Response:
     if fault.retry_after is not None:
         headers = {**headers, "Retry-After": str(fault.retry_after)}
     if fault.status == HTTPStatus.NO_CONTENT:
         return web.Response(status=fault.status, headers=headers)
-    body = {"code": fault.code or _CODES.get(fault.status, "ERROR"), "message": "Refused by the test server."}
+    body = make_body(fault.status, fault.code, "Refused by the test server.")
     return web.json_response(body, status=fault.status, headers=headers)
 
 

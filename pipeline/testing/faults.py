@@ -9,14 +9,12 @@ class Fault:
 
 @attrs.frozen
 class Interruption(Fault):
-    """A fault at a position in the response body.
-
-    `after` is a number of bytes (from the end, if negative) or, as a float, a share of the body.
-    `frames` counts whole frames instead.
-    """
+    """A fault at a position in the response body."""
 
     after: int | float = 0.5
+    """A number of bytes (from the end, if negative) or, as a float, a share of the body."""
     frames: int | None = attrs.field(default=None, kw_only=True)
+    """A number of whole frames, in place of `after`."""
 
 
 @attrs.frozen
@@ -44,6 +42,7 @@ class Stall(Interruption):
     """Send nothing for `seconds`, then go on. Without `seconds`, wait until the client leaves."""
 
     seconds: float | None = attrs.field(default=None, kw_only=True)
+    """How long the stall lasts."""
 
 
 @attrs.frozen
@@ -51,6 +50,7 @@ class Quiet(Stall):
     """Stall between two frames, but send a keepalive comment `every` so many seconds."""
 
     every: float = attrs.field(default=0.05, kw_only=True)
+    """Seconds between keepalives."""
 
 
 @attrs.frozen
@@ -60,9 +60,15 @@ class Hangup(Fault):
 
 @attrs.frozen
 class Overlap(Fault):
-    """Resume a Novo stream this many frames too early."""
+    """Resume a Novo run or an OpenAI background response too early."""
 
     frames: int = 3
+    """How many frames are sent again."""
+
+
+@attrs.frozen
+class Expired(Fault):
+    """Refuse to stream an OpenAI background response again, now and later. It can still be fetched."""
 
 
 @attrs.frozen
@@ -80,8 +86,11 @@ class Refuse(Fault):
     """Reply with this status and a JSON body that holds `code`, and do nothing else."""
 
     status: int
+    """The HTTP status."""
     code: str | None = None
+    """The service's own error code. By default, one that suits the status."""
     retry_after: int | str | None = attrs.field(default=None, kw_only=True)
+    """The `Retry-After` header."""
 
 
 FINISHED = Refuse(204)
@@ -93,4 +102,4 @@ ANSWER_LOST = Refuse(500, "ANSWER_NOT_SAVED")
 THREAD_LOST = Refuse(500, "THREAD_NOT_FOUND_ON_RESUME")
 
 # Once a replay has been refused in one of these ways, every later one is too.
-LASTING = (FINISHED, ANSWER_LOST, THREAD_LOST)
+PERMANENT = (FINISHED, ANSWER_LOST, THREAD_LOST)

@@ -6,7 +6,7 @@ import attrs
 
 from ssepipe.testing import faults
 from ssepipe.testing.faults import Fault, Refuse
-from ssepipe.testing.request import Request
+from ssepipe.testing.request import MODEL_SERVICES, Request
 
 
 @attrs.frozen
@@ -17,17 +17,37 @@ class RandomFaults:
     """
 
     rate: float = attrs.field(default=0.3, validator=[attrs.validators.ge(0), attrs.validators.le(1)])
+    """The share of requests that get a fault."""
     fatal: bool = attrs.field(default=False, kw_only=True)
-    streak: int = attrs.field(default=2, kw_only=True)  # most faults in a row for a question or path
+    """Whether to add faults that can lose an answer."""
+    streak: int = attrs.field(default=2, kw_only=True)
+    """The most faults in a row for one question or path."""
     stall: float | None = attrs.field(default=0.05, kw_only=True)
+    """Seconds that a stall lasts. With None it lasts until the client leaves."""
     retry_after: int = attrs.field(default=0, kw_only=True)
+    """The `Retry-After` of a 429."""
 
     def __call__(self, request: Request) -> tuple[Fault, ...]:
         rng = random.Random(f"faults:{request.seed}")
         if request.attempt % (self.streak + 1) == self.streak or rng.random() >= self.rate:
             return ()
+        if request.service in MODEL_SERVICES:
+            return rng.choice(self._for_a_model(request, rng))
         choices = self._recoverable(request, rng) + (self._fatal(request) if self.fatal else [])
         return rng.choice(choices)
+
+    def _for_a_model(self, request: Request, rng: random.Random) -> list[tuple[Fault, ...]]:
+        choices: list[Fault] = [Refuse(429, retry_after=self.retry_after), Refuse(503)]
+        breaks = (faults.Cut, faults.Reset, faults.Eof)
+        resuming = request.query.get("stream") == "true"
+        if self.fatal or resuming:
+            at = rng.random()
+            choices += [faults.Hangup(), faults.Stall(at, seconds=self.stall), *(kind(at) for kind in breaks)]
+        elif request.json.get("background"):  # it can be resumed once the first event has given its id
+            choices += [kind(frames=rng.randint(1, 30)) for kind in breaks]
+        if resuming:
+            choices += [faults.Overlap(rng.randint(1, 20)), faults.Expired()]
+        return [(fault,) for fault in choices]
 
     def _recoverable(self, request: Request, rng: random.Random) -> list[tuple[Fault, ...]]:
         choices: list[tuple[Fault, ...]] = [(Refuse(429, retry_after=self.retry_after),)]

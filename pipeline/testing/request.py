@@ -7,7 +7,8 @@ import attrs
 
 from ssepipe.testing.faults import Fault
 
-Service = Literal["vera", "novo", "ai-sdk", "workflow"]
+Service = Literal["vera", "novo", "ai-sdk", "workflow", "openai-chat", "openai-responses", "anthropic", "gemini"]
+MODEL_SERVICES = ("openai-chat", "openai-responses", "anthropic", "gemini")
 F = TypeVar("F", bound=Fault)
 
 
@@ -16,28 +17,50 @@ class Request:
     """One entry of `Server.requests`. Its repr leaves out the key and the question."""
 
     service: Service
+    """The protocol of the endpoint."""
     method: str
+    """`GET` or `POST`."""
     path: str
+    """The path, without the query."""
     query: Mapping[str, str]
-    headers: Mapping[str, str] = attrs.field(repr=False)  # names match in any case
-    json: dict[str, Any] = attrs.field(repr=False)  # empty unless the body is a JSON object
-    attempt: int = 0  # earlier requests with the same question or, for a GET, the same path
-    seed: str = attrs.field(default="", repr=False)  # the same whatever other requests come between
+    """The query's parameters."""
+    headers: Mapping[str, str] = attrs.field(repr=False)
+    """The headers. Names match in any case."""
+    json: dict[str, Any] = attrs.field(repr=False)
+    """The body, or an empty dict if it is not a JSON object."""
+    attempt: int = 0
+    """How many earlier requests had the same question or, for a GET, the same path."""
+    seed: str = attrs.field(default="", repr=False)
+    """Decides this request's ids and random faults, whatever other requests come between."""
     faults: tuple[Fault, ...] = ()
+    """The faults that it was given."""
     status: int | None = None
+    """The status of the reply, or None if none was sent."""
+
+    @property
+    def conversation(self) -> list[object]:
+        """The messages of a chat, in the service's own form."""
+        field = {"openai-responses": "input", "gemini": "contents"}.get(self.service, "messages")
+        match self.json.get(field):
+            case str(text) if field == "input":
+                return [{"role": "user", "content": text}]
+            case list(messages):
+                return messages
+        return []
 
     @property
     def question(self) -> str | None:
         """Vera's `question`, or the text of the last user message of a chat."""
-        match self.json:
-            case {"question": str(question)} if self.service == "vera":
-                return question
-            case {"messages": list(messages)} if self.service != "vera":
-                for message in reversed(messages):
-                    match message:
-                        case {"role": "user", "parts": list(parts)}:
-                            return "".join(map(_text_of, parts))
-        return None
+        if self.service == "vera":
+            question = self.json.get("question")
+            return question if isinstance(question, str) else None
+        texts = map(_user_text, reversed(self.conversation))
+        return next((text for text in texts if text is not None), None)
+
+    @property
+    def has_tool_result(self) -> bool:
+        """Whether something follows the question, as the result of a tool does."""
+        return any(_user_text(message) is None for message in self.conversation[-1:])
 
     @property
     def wants_replay(self) -> bool:
@@ -49,8 +72,20 @@ class Request:
         return next((fault for fault in self.faults if isinstance(fault, kind)), None)
 
 
+def _user_text(message: object) -> str | None:
+    if isinstance(message, dict) and message.get("role", "user") == "user":
+        match message.get("parts", message.get("content")):
+            case str(text):
+                return text
+            case [{"type": "tool_result"} | {"functionResponse": _}, *_]:
+                return None
+            case list(parts):
+                return "".join(map(_text_of, parts))
+    return None
+
+
 def _text_of(part: object) -> str:
     match part:
-        case {"type": "text", "text": str(text)}:
+        case {"text": str(text)}:
             return text
     return ""

@@ -16,8 +16,9 @@ from aiohttp import web
 from ssepipe.testing.answers import Answers
 from ssepipe.testing.builders import Script
 from ssepipe.testing.chat import Chat
-from ssepipe.testing.delivery import Delivery, hang_up, refusal
-from ssepipe.testing.faults import BAD_KEY, LASTING, Fault, Hangup, Interruption, Refuse
+from ssepipe.testing.delivery import Delivery, hang_up, plain_error_body, refusal
+from ssepipe.testing.faults import BAD_KEY, PERMANENT, Fault, Hangup, Interruption, Refuse
+from ssepipe.testing.models.endpoints import ERROR_BODIES, Models
 from ssepipe.testing.random_faults import RandomFaults
 from ssepipe.testing.reply import Reply
 from ssepipe.testing.request import Request, Service
@@ -31,17 +32,25 @@ Endpoint = Callable[..., Reply | Refuse]
 
 _HOST = "127.0.0.1"
 _MAX_REQUEST_SIZE = 64 * 1024 * 1024  # a chat sends its whole history
+_KEY_HEADERS = {
+    "vera": ["x-api-key"],
+    "novo": ["Authorization"],
+    "openai-chat": ["Authorization"],
+    "openai-responses": ["Authorization"],
+    "anthropic": ["x-api-key", "Authorization"],
+    "gemini": ["x-goog-api-key"],
+}
 
 
 class Server:
-    """Vera, Novo and stock AI SDK endpoints on 127.0.0.1.
+    """Vera, Novo, stock AI SDK, OpenAI, Anthropic and Gemini endpoints on 127.0.0.1.
 
     `async with` runs it on the current loop, and `with` on a thread of its own. Entering it again
     restarts it on the same port, with its threads and runs intact.
 
     `faults` is a list with an entry for each request in turn, one fault for every request, a
     function of the request, or a rate of random faults. `seed` decides those, the sample content
-    and the ids. `pace` is the time between frames, in seconds.
+    and the ids. `pace` is the time between frames, in seconds. For `finish_after`, see that property.
     """
 
     def __init__(
@@ -50,6 +59,7 @@ class Server:
         faults: FaultPlan = None,
         seed: int = 0,
         pace: float = 0,
+        finish_after: float | None = None,
         port: int = 0,
         api_key: str = "sample-api-key",
     ) -> None:
@@ -61,7 +71,8 @@ class Server:
         self.open_streams = 0
         self._seed = seed
         self._attempts: Counter[str] = Counter()
-        self._answers = Answers()
+        self._answers = Answers(finish_after=finish_after)
+        self._models = Models(self._answers, seed)
         self._vera = Vera(self._answers, seed)
         self._chat = Chat(self._answers, seed)
         self._runs = Runs(seed)
@@ -69,17 +80,24 @@ class Server:
 
     @property
     def url(self) -> str:
-        """The base URL for Vera and Novo."""
+        """The base URL for Vera, Novo, Anthropic and Gemini."""
         if not self.port:
             raise RuntimeError("The server has no port yet: enter it with `with` or `async with`.")
         return f"http://{_HOST}:{self.port}"
 
     @property
+    def openai_url(self) -> str:
+        """The base URL for OpenAI's Chat Completions and Responses."""
+        return f"{self.url}/v1"
+
+    @property
     def chat_url(self) -> str:
+        """A stock AI SDK endpoint."""
         return f"{self.url}/api/chat"
 
     @property
     def workflow_url(self) -> str:
+        """An AI SDK endpoint that resumes as Vercel's Workflow does."""
         return f"{self.url}/api/workflow"
 
     @property
@@ -91,7 +109,31 @@ class Server:
             "NOVO_API_KEY": self.api_key,
             "NOVO_BASE_URL": self.url,
             "AI_SDK_URL": self.chat_url,
+            "OPENAI_API_KEY": self.api_key,
+            "OPENAI_BASE_URL": self.openai_url,
+            "ANTHROPIC_API_KEY": self.api_key,
+            "ANTHROPIC_BASE_URL": self.url,
+            "GEMINI_API_KEY": self.api_key,
+            "GOOGLE_API_KEY": self.api_key,  # Google's SDK prefers this one, so a real key must not stay in it
+            "GOOGLE_GEMINI_BASE_URL": self.url,
         }
+
+    @property
+    def finish_after(self) -> float | None:
+        """Seconds from a question until its answer finishes, whether or not anyone reads it.
+
+        A finished Vera or stock answer is no longer replayed, though open connections get the rest. An answer also
+        finishes once it has been written whole; with None, only then. A new value holds for later questions.
+        """
+        return self._answers.finish_after
+
+    @finish_after.setter
+    def finish_after(self, seconds: float | None) -> None:
+        self._answers.finish_after = seconds
+
+    def finish(self) -> None:
+        """Let every answer under way finish now."""
+        self._answers.finish_all()
 
     @property
     def faults(self) -> Callable[[Request], RequestFaults]:
@@ -195,6 +237,13 @@ class Server:
             ("ai-sdk", "GET", "/api/chat/{chat_id}/stream", self._chat.resume),
             ("workflow", "POST", "/api/workflow", self._chat.start_workflow),
             ("workflow", "GET", "/api/workflow/{run_id}/stream", self._chat.resume_workflow),
+            ("openai-chat", "POST", "/v1/chat/completions", self._models.chat),
+            ("openai-responses", "POST", "/v1/responses", self._models.create_response),
+            ("openai-responses", "GET", "/v1/responses/{id}", self._models.get_response),
+            ("openai-responses", "POST", "/v1/responses/{id}/cancel", self._models.cancel_response),
+            ("anthropic", "POST", "/v1/messages", self._models.messages),
+            ("gemini", "POST", "/v1/models/{model}:streamGenerateContent", self._models.generate),
+            ("gemini", "POST", "/v1beta/models/{model}:streamGenerateContent", self._models.generate),
         ]
         app = web.Application(client_max_size=_MAX_REQUEST_SIZE)
         for service, method, path, endpoint in routes:
@@ -221,7 +270,7 @@ class Server:
                 await hang_up(http)
             if isinstance(reply, Refuse):
                 request.status = reply.status
-                return refusal(reply, headers)
+                return refusal(reply, headers, ERROR_BODIES.get(service, plain_error_body))
             request.status = 200
             reply.headers.update(headers)
             interruptions = [fault for fault in request.faults if isinstance(fault, Interruption)]
@@ -241,12 +290,12 @@ class Server:
         return request
 
     def _refusal(self, request: Request) -> Refuse | None:
-        if request.service == "vera" and request.headers.get("x-api-key") != self.api_key:
-            return BAD_KEY
-        if request.service == "novo" and request.headers.get("Authorization") != f"Bearer {self.api_key}":
+        names = _KEY_HEADERS.get(request.service, [])
+        right = {name: f"Bearer {self.api_key}" if name == "Authorization" else self.api_key for name in names}
+        if right and all(request.headers.get(name) != value for name, value in right.items()):
             return BAD_KEY
         fault = request.fault(Refuse)
-        return None if request.wants_replay and fault in LASTING else fault  # the answer must note those
+        return None if request.wants_replay and fault in PERMANENT else fault  # the saved answer must note those
 
 
 def _as_function(plan: FaultPlan) -> Callable[[Request], RequestFaults]:

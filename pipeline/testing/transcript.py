@@ -9,12 +9,18 @@ from collections.abc import Iterator
 import attrs
 
 from ssepipe.testing.builders import Chunk, Script, of_type
-from ssepipe.testing.request import Service
+from ssepipe.testing.request import MODEL_SERVICES, Service
+from ssepipe.testing.turn import Turn, read_turn
 
 _TAG = re.compile(r"""<(/?)([A-Za-z][\w-]*)((?:\s+[\w-]+=(?:"[^"]*"|'[^']*'|[^\s"'<>/]+))*)\s*(/?)>""")
 _SOURCE_ID = re.compile(r"(\d+)-\d+")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
-_STATUS_BY_FINISH_REASON = {"error": "failed", "length": "incomplete", "content-filter": "declined"}
+_STATUS_BY_FINISH_REASON = {
+    "stop": "completed",
+    "tool-calls": "completed",
+    "error": "failed",
+    "content-filter": "declined",
+}
 
 
 @attrs.define(eq=False)
@@ -22,17 +28,38 @@ class Transcript:
     """One answer, run or worker stream. Faults in delivery leave it as it is."""
 
     service: Service
-    id: str  # the message id, run id or worker ref
-    thread_id: str  # for a stock answer, the chat id; for a workflow, the run id
+    """The protocol that it was asked in."""
+    id: str
+    """The message id, response id, run id or worker ref."""
+    thread_id: str
+    """The thread. For a stock answer it is the chat id, for a workflow the run id, and for a model its `id`."""
     chunks: Script = attrs.field(repr=False)
+    """The script."""
     question: str | None = attrs.field(default=None, repr=False)
+    """What was asked."""
     earlier_sources: dict[int, Chunk] = attrs.field(factory=dict, repr=False)
-    workers: dict[str, "Transcript"] = attrs.field(factory=dict, repr=False)  # nested ones too
-    drafts: list[str] = attrs.field(factory=list, repr=False)  # texts that a differing replay replaced
+    """The sources of earlier answers in a Vera thread, by id."""
+    workers: dict[str, "Transcript"] = attrs.field(factory=dict, repr=False)
+    """A run's workers by ref, nested ones included."""
+    drafts: list[str] = attrs.field(factory=list, repr=False)
+    """Earlier texts that a differing replay replaced."""
+
+    @property
+    def turn(self) -> Turn:
+        """The part of the script that a model's API can carry."""
+        return read_turn(self.id, self.chunks)
+
+    @property
+    def usage(self) -> tuple[int, int] | None:
+        """A model's input tokens, with cached ones, and its output tokens, with reasoning."""
+        return self.turn.usage if self.service in MODEL_SERVICES else None
 
     @property
     def text(self) -> str:
-        """The answer, without markup and without withdrawn text."""
+        """The answer, without Vera's markup and without withdrawn text."""
+        if self.service == "openai-responses":
+            blocks = self.turn.of_kind("text")
+            return "".join(" ".join([block.text, *(link.markdown for link in block.links)]) for block in blocks)
         return "".join(_plain(block) if self.service == "vera" else block for block in text_blocks(self.chunks))
 
     @property
@@ -42,8 +69,10 @@ class Transcript:
         return {source["sourceId"]: source for chunk in announced for source in chunk["data"]["sources"]}
 
     @property
-    def citations(self) -> list[tuple[str, list[int]]]:
-        """Each cited claim with its source ids. Invented ids are left out."""
+    def citations(self) -> list[tuple[str, list[int]]] | list[tuple[str, list[str]]]:
+        """Each cited claim with its source ids, or a model's URLs. Invented ids are left out."""
+        if self.service in MODEL_SERVICES:
+            return [(block.text, [link.url for link in block.links]) for block in self.turn.blocks if block.links]
         if self.service != "vera":
             return []
         known = self.earlier_sources | self.sources
@@ -54,6 +83,8 @@ class Transcript:
     @property
     def status(self) -> str:
         """The status of a reader that receives every chunk."""
+        if self.service in MODEL_SERVICES:
+            return _STATUS_BY_FINISH_REASON.get(self.turn.reason or "", "incomplete")
         if self.service == "novo":
             ends = of_type(self.chunks, "data-novo-terminal", "data-novo-worker-terminal")
             return str(ends[0]["data"]["status"]) if ends else "incomplete"
@@ -65,7 +96,7 @@ class Transcript:
         tools = [chunk["toolName"] for chunk in of_type(self.chunks, "tool-input-available")]
         if self.service == "vera" and "stop" in tools:
             return "declined"
-        return _STATUS_BY_FINISH_REASON.get(ends[0].get("finishReason", ""), "completed")
+        return _STATUS_BY_FINISH_REASON.get(ends[0].get("finishReason", "stop"), "incomplete")
 
 
 def text_blocks(script: Script) -> list[str]:

@@ -73,3 +73,19 @@ async def test_the_fixture_points_the_environment_at_its_server(sse_server):
 def test_the_server_runs_without_pytest():
     code = "import sys; sys.modules['pytest'] = None\nfrom ssepipe.testing import Server\nwith Server(): pass"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_an_answer_finishes_by_the_clock_although_nobody_reads_it():
+    async with Server(faults=Cut(frames=3), finish_after=3600) as server:
+        slow = await fetch(server, VERA, {"question": "Slow"})
+        server.finish_after = 0.02
+        quick = await fetch(server, VERA, {"question": "Quick"})
+        await asyncio.sleep(0.05)
+        assert [(await resume_vera(server, cut)).status for cut in (slow, quick)] == [200, 204]
+        server.finish()
+        assert (await resume_vera(server, slow)).status == 204
+
+
+async def test_an_open_connection_gets_the_rest_of_a_finished_answer():
+    async with Server(faults=[Stall(frames=3, seconds=0.02)], finish_after=0) as server:
+        assert (await fetch(server, VERA, {"question": "Q"})).chunks == server.answers[0].chunks

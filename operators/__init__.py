@@ -1,7 +1,7 @@
 """Rx operators from bytes to a `Result`. Nothing here does I/O."""
 
 from ssepipe.operators import chunks, dialects
-from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, PassageMarked
+from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, PassageMarked, TagDropped
 from ssepipe.operators.assemble import assemble
 from ssepipe.operators.core import notices
 from ssepipe.operators.core.stage import Stage, lift
@@ -23,6 +23,7 @@ __all__ = [
     "PartialInput",
     "PassageMarked",
     "Stage",
+    "TagDropped",
     "assemble",
     "chunks",
     "decode",

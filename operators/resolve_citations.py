@@ -6,7 +6,6 @@ from reactivex import compose
 
 from ssepipe.operators.answer.citations.part import MarkedPart, Reference
 from ssepipe.operators.answer.citations.sources import Source, Sources
-from ssepipe.operators.answer.citations.values import CitationMissed
 from ssepipe.operators.chunks import Chunk, Data, Finish, ResetStep, Restarted, TextDelta, TextEnd, TextStart
 from ssepipe.operators.chunks.structuring import DecisiveMisfit, build
 from ssepipe.operators.core.stage import Operator, Stage, lift
@@ -37,11 +36,11 @@ class _Resolver(Stage[Chunk, Chunk]):
             if part is None:
                 self._see(TextStart(chunk.id), out)
                 part = self._open[chunk.id]
-            if part.scanner.held or "<" in chunk.delta or not chunk.delta:
-                part.feed(chunk, out)
-            else:
-                part.pieces.append(chunk.delta)
+            if part.idle and (delta := chunk.delta) and "<" not in delta:
+                part.pieces.append(delta)
                 out.append(chunk)
+            else:
+                part.feed(chunk, out)
 
     def _see(self, chunk: Chunk, out: list[Chunk]) -> None:
         if isinstance(chunk, Data) and chunk.type == Sources.type:
@@ -51,14 +50,16 @@ class _Resolver(Stage[Chunk, Chunk]):
         if isinstance(chunk, TextStart):
             part = self._open[chunk.id] = MarkedPart(chunk.id, self._parts_opened, self._limit, self._refer)
             if self._latest:
-                self._latest.previous = None  # one step back is enough
-            part.previous, self._latest = self._latest, part
+                part.follow(self._latest)
+            self._latest = part
             self._parts_opened += 1
         elif isinstance(chunk, ResetStep):
             self._close_all(out, cut=True)
+            self._latest = None
         elif isinstance(chunk, Restarted):
             self._start_over()
-        self._saw_finish |= isinstance(chunk, Finish) and chunk.finish_reason not in ("length", "error")
+        if isinstance(chunk, Finish):
+            self._saw_finish = chunk.finish_reason in (None, "stop", "tool-calls")
         out.append(chunk)
         if isinstance(chunk, Sources):
             self._sources |= {source.source_id: source for source in chunk.data.sources}
@@ -67,10 +68,13 @@ class _Resolver(Stage[Chunk, Chunk]):
                     self._refer(reference, out)
 
     def _refer(self, reference: Reference, out: list[Chunk]) -> None:
-        try:
-            out.append(reference.resolved([self._sources[source_id] for source_id in reference.source_ids]))
-        except KeyError as missing:
-            self._waiting.setdefault(missing.args[0], []).append(reference)
+        ids, found = reference.source_ids, reference.found
+        while len(found) < len(ids):  # from where it last stopped, since sources may come one at a time
+            if (source := self._sources.get(ids[len(found)])) is None:
+                self._waiting.setdefault(ids[len(found)], []).append(reference)
+                return
+            found.append(source)
+        out.append(reference.mark())
 
     def _close_all(self, out: list[Chunk], *, cut: bool) -> None:
         for part in self._open.values():
@@ -83,14 +87,7 @@ class _Resolver(Stage[Chunk, Chunk]):
         invented = self._saw_finish and self._knows_all_sources
         waiting = [reference for references in self._waiting.values() for reference in references]
         for reference in sorted(waiting, key=lambda reference: (reference.part, reference.start)):
-            ids = reference.source_ids
-            if known := [self._sources[source_id] for source_id in ids if source_id in self._sources]:
-                out.append(reference.resolved(known))
-            out += [
-                CitationMissed(reference.part_id, reference.part, source_id, invented or source_id is None)
-                for source_id in ids
-                if source_id not in self._sources
-            ]
+            out += reference.last_marks(self._sources, all_arrived=invented)
         return error
 
 

@@ -26,7 +26,9 @@ from .operators.answer.citations.sources import Paper as Paper
 from .operators.answer.citations.sources import Source as Source
 from .operators.answer.citations.values import Card as Card
 from .operators.answer.citations.values import Citation as Citation
+from .operators.answer.citations.values import Miss as Miss
 from .operators.answer.citations.values import Passage as Passage
+from .operators.answer.citations.values import TextSpan as TextSpan
 from .operators.answer.message.values import ToolCall as ToolCall
 from .operators.answer.message.values import ToolError as ToolError
 from .operators.answer.result import Document as Document

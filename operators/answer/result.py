@@ -1,11 +1,13 @@
 """An answer, whole or as far as it came."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ssepipe.operators.answer.citations.placing import uncited
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.answer.citations.values import Card, Citation, Passage
+from ssepipe.operators.answer.citations.values import Card, Citation, Miss, Passage, TextSpan
 from ssepipe.operators.answer.message.values import Message, ToolCall
 from ssepipe.operators.answer.timeline import Span
 from ssepipe.operators.chunks import Usage
@@ -27,6 +29,13 @@ class Document:
     content: str  # Markdown
     fields: dict[str, Any] = attrs.field(repr=False)
     citations: list[Citation] = attrs.Factory(list)  # with offsets into `content`
+    misses: list[Miss] = attrs.Factory(list)
+    """The claims whose citation is invented or unresolved, with offsets into `content`."""
+
+    @cached_property
+    def uncited(self) -> list[TextSpan]:
+        """The sentences of `content` that have no citation."""
+        return uncited(self.content, self.citations)
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -43,6 +52,8 @@ class Result:
     sources: list[Source] = attrs.Factory(list)  # the thread's and the source parts, cited or not
     passages: list[Passage] = attrs.Factory(list)
     cards: list[Card] = attrs.Factory(list)
+    misses: list[Miss] = attrs.Factory(list)
+    """The claims in `text` whose citation is invented or unresolved. Each document has its own."""
     invented_count: int = 0  # indexes that name no source; their tags were dropped
     unresolved_ids: list[int] = attrs.Factory(list)  # cited ids whose sources this client never got
 
@@ -68,6 +79,11 @@ class Result:
         # No text: reprs end up in logs.
         sizes = f"{len(self.text):,} characters, {len(self.citations)} citations, {len(self.tool_calls)} tool calls"
         return f"<Result {self.status}: {sizes}>"
+
+    @cached_property
+    def uncited(self) -> list[TextSpan]:
+        """The sentences of `text` that have no citation. Each document has its own."""
+        return uncited(self.text, self.citations)
 
     @property
     def stream_id(self) -> str:

@@ -188,17 +188,18 @@ class Assembler:
 
     def _result(self, status: Status, info: StreamInfo, log: list[Entry] | None = None) -> Result:
         message = self._reducer.message()
+        marked = text_with_marks(self._reducer.standing_parts(), self._sources.values())
         result = Result(
             status=status,
             message=message,
             finish_reason=self._ending.finish_reason,
             tool_calls=[ToolCall.of(part) for part in message.parts if ToolCall.is_in(part)],
-            problems=list(self._problems),
             info=info,
             log=log,
             ended_at=self._ended_at,
             timeline=list(self.timeline.spans),
-            **text_with_marks(self._reducer.standing_parts(), self._sources.values()),
+            problems=[*self._problems, *marked.pop("problems")],
+            **marked,
         )
         details = self.details.fields(result)
         return attrs.evolve(result, **details) if details else result

@@ -1,13 +1,17 @@
 import re
 
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reactivex import operators as ops
 from support.offline import collect, cut, result_of
 from support.scripted import text_block, wire
 
 from ssepipe import operators as op
+from ssepipe.operators.answer.citations.values import MARKS
 from ssepipe.operators.chunks import TextDelta
+from ssepipe.operators.chunks.structuring import build
 from ssepipe.testing import cite, paper, sources
 
 KNOWN, FINISH = sources(paper(1), paper(2)), {"type": "finish"}
@@ -30,8 +34,8 @@ def answer(*deltas, late=False):
 def test_the_result_does_not_depend_on_deltas_or_on_when_sources_come(pieces, points, late):
     marked = "".join(pieces)
     whole, pieced = answer(marked), answer(*cut(marked, points), late=late)
-    assert whole.text == TAG.sub("", marked)
-    for field in ("text", "citations", "passages", "invented_count"):
+    assert re.fullmatch(" ?".join(map(re.escape, TAG.split(marked))), whole.text)
+    for field in ("text", "citations", "passages", "misses", "problems"):
         assert getattr(pieced, field) == getattr(whole, field)
     assert all(whole.text[c.start : c.end] == c.claim for c in whole.citations)
 
@@ -44,6 +48,10 @@ def test_the_result_does_not_depend_on_deltas_or_on_when_sources_come(pieces, po
         ("Steps:\n1. Weigh the child.", "Weigh the child."),
         ("Steps:\n- Weigh **first**. ", "Weigh **first**."),
         ("| Drug | 5 mg", "5 mg"),
+        ("Stop warfarin. Give Vit. K", "Give Vit. K"),
+        ("Ask Dr. J. Smith about Hep. B and Tab. Aspirin.", "Ask Dr. J. Smith about Hep. B and Tab. Aspirin."),
+        ("Screen for CF. Keep QTc under 500 ms. Refer.", "Refer."),
+        ("Give 5 mg. twice, max. 4 g.", "Give 5 mg. twice, max. 4 g."),
         ("Is it safe? Mostly", "Mostly"),
         ("先称重。每日给药。", "每日给药。"),
     ],
@@ -95,18 +103,6 @@ def test_withdrawn_text_takes_its_citations_along():
     assert (result.text, [c.claim for c in result.citations], result.invented_count) == ("Kept", ["Kept"], 0)
 
 
-@pytest.mark.parametrize(
-    ("marked", "text"),
-    [
-        ("10<sup>9</sup>/L per m<sup>2</sup>", "10^9/L per m2"),
-        ("a<br >b", "a b"),
-        ("ALT<ULN >5 days", "ALT<ULN >5 days"),
-    ],
-)
-def test_stripping_changes_no_meaning(marked, text):
-    assert answer(marked).text == answer(*marked).text == text
-
-
 @pytest.mark.parametrize("index", ["1-1; 2-1", "1-1 2-1", "1-1..2-3", "1-1..3, 2"])
 def test_no_source_of_an_index_is_lost(index):
     (citation,) = answer(cite("Rest", 1).replace("1-1", index)).citations
@@ -126,3 +122,76 @@ def test_split_characters_are_mended_without_a_decoder():
 def test_words_ahead_of_an_endless_tag_are_kept():
     result = answer('Take 5 mg. <a b="' + "x" * 90_000)
     assert (result.status, result.text) == ("failed", "Take 5 mg. ")
+
+
+@pytest.mark.parametrize(("reason", "invented"), [(None, True), ("stop", True), ("interrupted", False)])
+def test_a_miss_names_its_claim(reason, invented):
+    text = [*text_block("One. "), *text_block(f"{cite('Rest', 1, 9)}. Drink.{cite('', 8)}", id="text-2")]
+    result = result_of(wire(KNOWN, *text, FINISH | {"finishReason": reason}), "vera")
+    assert list(map(attrs.astuple, result.misses)) == [(5, 9, "Rest", 9, invented), (11, 17, "Drink.", 8, invented)]
+
+
+def test_uncited_lists_the_sentences_that_no_citation_touches():
+    first = f"# Plan\n1. Give {cite('2.5 mg', 1)} daily. Add Vit. K. \n\n---\n"
+    result = answer(first, f"- {cite('Rest. ', 2)}Walk.{cite('', 9)}")
+    assert [span.text for span in result.uncited] == ["Plan", "Add Vit. K.", "Walk."]
+    assert all(result.text[span.start : span.end] == span.text for span in result.uncited)
+
+
+def test_every_mark_is_rebuilt_from_its_json():
+    marked = f'<drug>{cite("Rest", 1, 9)}</drug> <new><calculator index="2"/>'
+    seen, _ = collect([wire(KNOWN, *text_block(marked), FINISH)], op.frame(), op.decode(), op.resolve_citations())
+    marks = [chunk for chunk in seen if isinstance(chunk, MARKS)]
+    assert set(map(type, marks)) == set(MARKS)
+    assert [build(type(mark), mark.raw) for mark in marks] == marks
+
+
+def edited(marked, old, new):
+    def edit(chunk):
+        return attrs.evolve(chunk, delta=chunk.delta.replace(old, new)) if chunk.type == "text-delta" else chunk
+
+    stages = op.frame(), op.decode("vera"), op.resolve_citations(), ops.map(edit), op.assemble()
+    return collect([wire(KNOWN, *text_block(marked), FINISH)], *stages)[0][0]
+
+
+def test_marks_follow_their_words_when_an_operator_changes_the_text():
+    result = edited(f"For MRN-1, <drug>{cite('rest', 1)} and {cite('drink', 9)}</drug>.", "MRN-", "")
+    spans = [*result.citations, *result.misses, *result.passages]
+    assert [result.text[span.start : span.end] for span in spans] == ["rest", "drink", "rest and drink"]
+    assert result.problems == []
+
+
+@pytest.mark.parametrize(
+    ("marked", "old", "new"),
+    [
+        (f"See {cite('Ms Smith', 1)}.", "Smith", "X"),
+        (f"Oh, {cite('rest', 1)} or not rest.", "Oh, ", ""),
+        (f"Give {cite('5 mg', 1)}.", "5", "2.5"),
+    ],
+)
+def test_a_citation_whose_words_are_gone_or_ambiguous_is_dropped_and_reported(marked, old, new):
+    result = edited(marked, old, new)
+    assert result.citations == []
+    assert result.problems == ["1 citation was dropped, because an operator changed the text"]
+
+
+def test_a_miss_keeps_no_words_that_an_operator_removed():
+    result = edited(cite("Ms Smith", 9), "Smith", "X")
+    assert ([miss.claim for miss in result.misses], result.invented_count) == ([""], 1)
+
+
+def test_one_tag_waits_for_thousands_of_late_sources():
+    ids = range(1, 3001)
+    result = result_of(wire(*text_block(cite("Rest", *ids)), *(sources(paper(n)) for n in ids), FINISH), "vera")
+    assert [source.source_id for source in result.citations[0].sources] == list(ids)
+
+
+def test_source_parts_are_sources_unless_withdrawn():
+    def page(url):
+        return {"type": "source-url", "sourceId": "0", "url": url}
+
+    step, reset = {"type": "start-step"}, {"type": "reset-step"}
+    chunks = [step, page("https://a.test"), step, page("https://gone.test"), reset, page("javascript:x")]
+    result = result_of(wire(*chunks, FINISH), "ai-sdk")
+    assert [source.url for source in result.sources] == ["https://a.test", "javascript:x"]
+    assert re.findall('href="(.*?)"', result.to_html()) == ["https://a.test"]

@@ -1,153 +1,252 @@
 """One text part: strips its tags and notes the spans that they mark."""
 
-import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import attrs
 
-from ssepipe.operators.answer.citations.markup import KNOWN_TAGS, PASSAGES, Scanner, Tag
+from ssepipe.operators.answer.citations import markup
+from ssepipe.operators.answer.citations.code import CodeTracker
+from ssepipe.operators.answer.citations.markup import KNOWN_TAGS, LONGEST_CACHED, OWN_TAGS, PASSAGES, Tag
 from ssepipe.operators.answer.citations.sentences import LOOK_BACK, last_sentence
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.answer.citations.values import CardPlaced, Cited, Mark, PassageMarked
+from ssepipe.operators.answer.citations.spacing import Gap, gap_of, power_signs, would_fuse
+from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, Mark, PassageMarked, TagDropped
 from ssepipe.operators.chunks import Chunk, TextDelta
+from ssepipe.operators.values.errors import LimitExceeded
 
-_KNOWN_STARTS = [f"<{slash}{name} " for slash in ("", "/") for name in KNOWN_TAGS]
-_BETWEEN_ENTRIES = re.compile(r"[,;]|(?<=\d)\s+(?=\d)")
 _DEEPEST = 8
-_SOURCE_ID = re.compile(r"\s*(\d{1,30})\s*(?:-|$)")
+_LONGEST_NAME = 40
+_ALWAYS_RESCANNED = 2048  # longer held text is scanned again only as it grows by an eighth, to stay linear
 
 
 @attrs.define
 class Reference:
-    """A tag that waits for its sources."""
+    """A tag that cites sources, which may not have arrived yet."""
 
     part_id: str
     part: int
     source_ids: tuple[int | None, ...]
     start: int
-    end: int
-    claim: str | None  # None for a calculator
+    claim: str | None
+    """None for a calculator."""
+    found: list[Source]
+    """The sources of the first ids, as far as they have been looked up."""
 
-    def resolved(self, sources: list[Source]) -> Mark:
+    def mark(self) -> Mark:
+        """The mark for the sources that were found."""
         if self.claim is None:
-            return CardPlaced(self.part_id, self.part, self.start, sources[0])
-        return Cited(self.part_id, self.part, self.start, self.end, self.claim, sources)
+            return CardPlaced(self.part_id, self.part, self.start, self.found[0])
+        return Cited(self.part_id, self.part, self.start, self.start + len(self.claim), self.claim, self.found)
+
+    def last_marks(self, sources: Mapping[Any, Source], *, all_arrived: bool) -> list[Chunk]:
+        """The marks to make when no more sources will come."""
+        self.found = [sources[id] for id in self.source_ids if id in sources]
+        claim = self.claim or ""
+        span = self.start, self.start + len(claim), claim
+        missing = [id for id in self.source_ids if id not in sources]
+        missed = [CitationMissed(self.part_id, self.part, id, all_arrived or id is None, *span) for id in missing]
+        return [self.mark(), *missed] if self.found else [*missed]
 
 
 @attrs.define
-class _Opened:
+class _OpenSpan:
     tag: Tag
     start: int
     piece: int
     next_piece: int | None = None  # where the next of its kind opens, and where it ends if it is never closed
 
 
-@lru_cache(maxsize=1024)
-def source_ids(index: str) -> tuple[int | None, ...]:
-    """The sources that an `index` names, each once. None stands for an entry that names none."""
-    ids: list[int | None] = []
-    for entry in _BETWEEN_ENTRIES.split(index):
-        first, *range_ends = entry.split("..")
-        # In "7-1..3" the 3 is a span, not a source.
-        for pair in [first, *(end for end in range_ends if "-" in end or "-" not in first)]:
-            if pair.strip():
-                ids.append(int(found[1]) if (found := _SOURCE_ID.match(pair)) else None)
-    return tuple(dict.fromkeys(ids)) or (None,)
-
-
 class MarkedPart:
-    def __init__(self, part_id: str, number: int, limit: int, refer: Callable[[Reference, list[Chunk]], None]):
-        self.id, self._number, self._refer = part_id, number, refer
-        self.scanner = Scanner(limit)
-        self.previous: MarkedPart | None = None
-        self.pieces: list[str] = []  # the text so far, without tags
-        self._measured = self._length = 0  # the length of the first `_measured` pieces
-        self._opened: dict[str, list[_Opened]] = {name: [] for name in ("cite", *PASSAGES)}
+    """Takes a part's deltas, however they are cut. `refer` is called with each reference and the list of marks."""
 
-    def feed(self, chunk: TextDelta, out: list[Chunk]) -> None:
-        tokens: list[str | Tag] = []
+    def __init__(self, part_id: str, number: int, limit: int, refer: Callable[[Reference, list[Chunk]], None]):
+        self.id, self._number, self._limit, self._refer = part_id, number, limit, refer
+        self.pieces: list[str] = []
+        """The text so far, without tags. No piece is empty."""
+        self.idle = True
+        """Whether a delta without "<" can simply be appended to `pieces`."""
+        self._previous: MarkedPart | None = None
+        self._held = ""  # from a "<" on, while its meaning depends on what follows
+        self._rescan_at = 0
+        self._measured = self._length = 0  # the length of the first `_measured` pieces
+        self._spans: dict[str, list[_OpenSpan]] = {name: [] for name in ("cite", *PASSAGES)}
+        self._gap = Gap.NOTHING  # left by the tags since the last piece
+        self._closed_at = -1  # how many pieces there were at the last closing tag
+        self._power_end = ""
+        self._code, self._code_read = CodeTracker(), 0
+        self._dropped: set[str] = set()
+
+    def follow(self, previous: "MarkedPart") -> None:
+        """Note the part before this one: a `Result` joins their texts."""
+        self._previous, previous._previous = previous, None  # one step back is enough
+        self._gap, self.idle = previous._gap, not previous._gap
+
+    def feed(self, chunk: TextDelta, out: list[Chunk], *, final: bool = False, cut: bool = False) -> None:
+        """Append to `out` the text that is certain by now, and then its marks."""
+        pieces = self.pieces
+        first = len(pieces)
+        marks: list[Chunk] = []
+        text = self._held + chunk.delta
         try:
-            self.scanner.feed(chunk.delta, tokens)
+            if len(text) < self._rescan_at and not final:
+                self._held = text
+            else:
+                self._held, self._rescan_at = "", 0
+                self._held = self._scan(text, marks, final, cut)
         finally:  # the words ahead of a tag that is too long did arrive
-            self._take(tokens, chunk, out)
+            self.idle = not (self._held or self._gap)
+            if len(pieces) > first or chunk.provider_metadata is not None:
+                out.append(TextDelta(self.id, "".join(pieces[first:]), chunk.provider_metadata, cursor=chunk.cursor))
+            out += marks
 
     def close(self, out: list[Chunk], *, cut: bool = False) -> None:
-        held = self.scanner.held
-        # Half of a known tag, left by a cut, is no word of the answer.
-        begins_tag = len(held) > 1 and any(held.startswith(s) or s.startswith(held) for s in _KNOWN_STARTS)
-        if not (cut and begins_tag and ">" not in held):
-            self._take(self.scanner.give_up(), TextDelta(self.id, ""), out)
-        claims = self._opened["cite"]
+        """End the part. If it was `cut`, half a tag is dropped and half a claim is not cited."""
+        self.feed(TextDelta(self.id, ""), out, final=True, cut=cut)
+        claims = self._spans["cite"]
         if cut and claims and claims[-1].next_piece is None:
-            claims.pop()  # the source stands behind the whole claim, not behind half of it
-        for opened in self._opened.values():
-            while opened:
-                self._close_span(opened.pop(), out, unclosed=True)
+            claims.pop()
+        for spans in self._spans.values():
+            while spans:
+                span = spans.pop()
+                self._close_span(span, span.next_piece, out)
 
-    def _take(self, tokens: list[str | Tag], chunk: TextDelta, out: list[Chunk]) -> None:
-        text = ""
-        marks: list[Chunk] = []
-        for token in tokens:
-            if not isinstance(token, str):
-                if token.name == "br":
-                    token = " "
-                elif token.name == "sup" and not token.closing and self.pieces and self.pieces[-1][-1:].isdigit():
-                    token = "^"  # without the tag, 10 to the 9th would read as 109
-                else:
-                    self._apply(token, marks)
-                    continue
-            self.pieces.append(token)
-            text += token
-        if text or chunk.provider_metadata is not None:
-            out.append(TextDelta(self.id, text, chunk.provider_metadata, cursor=chunk.cursor))
-        out += marks
+    def _scan(self, text: str, marks: list[Chunk], final: bool, cut: bool) -> str:
+        """Returns what must be held back."""
+        tokens = markup.split_at_tags(text)
+        at = 0
+        while True:
+            for index in range(0, len(tokens), 2):
+                if words := tokens[index]:
+                    self._write(words) if self._gap else self.pieces.append(words)
+                if index + 1 == len(tokens):
+                    return ""
+                raw = tokens[index + 1]
+                size = len(raw)
+                if size > self._limit:
+                    raise LimitExceeded(f"a tag is longer than {self._limit:,} characters (held_markup)")
+                at += len(words) + size
+                tag = markup.parse_short_tag(raw) if size <= LONGEST_CACHED else markup.parse_tag(raw)
+                if tag is None:
+                    break
+                if tag.name in OWN_TAGS:
+                    self._own_tag(tag, marks)
+                elif not self._other_tag(tag, text, at - size, at, marks, final):
+                    return text[at - size :]
+            if not final:
+                if size > _ALWAYS_RESCANNED:
+                    self._rescan_at = min(size + size // 8, self._limit + 1)
+                return raw
+            if cut and markup.is_half_a_known_tag(raw):
+                return ""
+            self._write("<")  # it never became a tag, but one may begin inside it
+            tokens, at = markup.split_at_tags(raw[1:]), at - size + 1
 
-    def _apply(self, tag: Tag, out: list[Chunk]) -> None:
+    def _write(self, words: str) -> None:
+        gap, self._gap = self._gap, Gap.NOTHING
+        if gap and not words[0].isspace() and would_fuse(gap, self._tail(), words):
+            for spans in self._spans.values():
+                for span in spans:
+                    if span.piece == len(self.pieces):  # the space is no part of a span that has just opened
+                        span.start, span.piece = span.start + 1, span.piece + 1
+            self.pieces.append("\n" if gap is Gap.LINES and not self._in_table_row() else " ")
+        self.pieces.append(words)
+
+    def _leave_gap(self, tag: Tag) -> None:
+        count = len(self.pieces)
+        gap = gap_of(tag, after_closing_tag=self._closed_at == count)
+        if gap > self._gap:
+            self._gap = gap
         if tag.closing:
-            if self._opened.get(tag.name):
-                self._close_span(self._opened[tag.name].pop(), out)
-        elif tag.name == "calculator":
-            self._mark(tag, self._offset(), None, out)
-        elif tag.name in self._opened and not tag.empty:
-            opened = self._opened[tag.name]
-            if opened and opened[-1].next_piece is None:
-                opened[-1].next_piece = len(self.pieces)
-            if len(opened) == _DEEPEST:  # each span copies its text, so endless nesting would be quadratic
-                self._close_span(opened.pop(0), out, unclosed=True)
-            opened.append(_Opened(tag, self._offset(), len(self.pieces)))
+            self._closed_at = count
+
+    def _own_tag(self, tag: Tag, marks: list[Chunk]) -> None:
+        self._leave_gap(tag)
+        spans = self._spans.get(tag.name)
+        if tag.closing:
+            if spans:
+                self._close_span(spans.pop(), None, marks)
+        elif spans is None:
+            self._cite(tag, self._offset(), None, marks)
+        elif not tag.empty:
+            if spans and spans[-1].next_piece is None:
+                spans[-1].next_piece = len(self.pieces)
+            if len(spans) == _DEEPEST:  # each span copies its text, so endless nesting would be quadratic
+                self._close_span(spans[0], spans.pop(0).next_piece, marks)
+            spans.append(_OpenSpan(tag, self._offset(), len(self.pieces)))
         elif tag.name == "cite":
-            self._cite_last_sentence(tag, out)
+            self._cite_last_sentence(tag, len(self.pieces), self._offset(), marks)
+        if tag.spelling != tag.name:  # "<Drug>" may be a blank in a form
+            self._report(tag, marks)
 
-    def _close_span(self, opened: _Opened, out: list[Chunk], *, unclosed: bool = False) -> None:
-        name = opened.tag.name
-        text = "".join(self.pieces[opened.piece : opened.next_piece if unclosed else None])
-        if name != "cite":
-            authority = opened.tag.attributes.get("authority")
-            out.append(PassageMarked(self.id, self._number, opened.start, opened.start + len(text), name, authority))
-        elif text.strip():
-            self._mark(opened.tag, opened.start, text, out)
+    def _other_tag(self, tag: Tag, text: str, start: int, end: int, marks: list[Chunk], final: bool) -> bool:
+        """Handle the tag at `text[start:end]`. False if that must wait for more text."""
+        self._code.advance("".join(self.pieces[self._code_read :]))
+        self._code_read = len(self.pieces)
+        is_text = tag.is_text or self._code.in_code(text, end, final=final)
+        if is_text is None:
+            return False
+        if is_text:
+            self._write(text[start:end])
+        elif tag.name == "br":
+            self._write(" ")
+        elif tag.name == "sup" and not (tag.closing or tag.empty):
+            if (signs := power_signs(self._tail(), text, end, final=final)) is None:
+                return False
+            opening, self._power_end = signs
+            if opening:
+                self._write(opening)
         else:
-            self._cite_last_sentence(opened.tag, out, opened.piece, opened.start)
+            if tag.name == "sup" and self._power_end:
+                self._write(self._power_end)
+                self._power_end = ""
+            elif tag.name not in KNOWN_TAGS:
+                self._report(tag, marks)
+            self._leave_gap(tag)
+        return True
 
-    def _cite_last_sentence(
-        self, tag: Tag, out: list[Chunk], piece: int | None = None, offset: int | None = None
-    ) -> None:
-        piece, offset = (len(self.pieces), self._offset()) if piece is None or offset is None else (piece, offset)
+    def _report(self, tag: Tag, marks: list[Chunk]) -> None:
+        if tag.name not in self._dropped:
+            self._dropped.add(tag.name)
+            marks.append(TagDropped(self.id, self._number, tag.spelling[:_LONGEST_NAME]))
+
+    def _close_span(self, span: _OpenSpan, end_piece: int | None, marks: list[Chunk]) -> None:
+        tag, start = span.tag, span.start
+        text = "".join(self.pieces[span.piece : end_piece])
+        if tag.name != "cite":
+            marks.append(PassageMarked(self.id, self._number, start, start + len(text), tag.name, tag.authority, text))
+        elif text and not text.isspace():
+            self._cite(tag, start, text, marks)
+        else:
+            self._cite_last_sentence(tag, span.piece, start, marks)
+
+    def _cite_last_sentence(self, tag: Tag, piece: int, offset: int, marks: list[Chunk]) -> None:
+        recent = self._recent(piece)
+        if (previous := self._previous) and not recent.strip():  # the tag opens this part, and trails the one before
+            previous._cite_last_sentence(tag, len(previous.pieces), previous._offset(), marks)
+            return
+        start, end = last_sentence(recent)
+        self._cite(tag, offset - len(recent) + start, recent[start:end], marks)
+
+    def _cite(self, tag: Tag, start: int, claim: str | None, marks: list[Chunk]) -> None:
+        self._refer(Reference(self.id, self._number, tag.source_ids, start, claim, []), marks)
+
+    def _recent(self, piece: int) -> str:
+        """Up to `LOOK_BACK` characters before a piece."""
         recent = ""
         while piece > 0 and len(recent) < LOOK_BACK:
             recent = "".join([text[-LOOK_BACK:] for text in self.pieces[max(piece - 64, 0) : piece]]) + recent
             piece -= 64
-        recent = recent[-LOOK_BACK:]
-        if self.previous and not recent.strip():  # the tag opens this part, and trails the one before
-            self.previous._cite_last_sentence(tag, out)
-            return
-        start, end = last_sentence(recent)
-        self._mark(tag, offset - len(recent) + start, recent[start:end], out)
+        return recent[-LOOK_BACK:]
 
-    def _mark(self, tag: Tag, start: int, claim: str | None, out: list[Chunk]) -> None:
-        ids = source_ids(tag.attributes.get("index", ""))
-        self._refer(Reference(self.id, self._number, ids, start, start + len(claim or ""), claim), out)
+    def _tail(self) -> str:
+        """The last two characters."""
+        pieces = self.pieces or (self._previous.pieces if self._previous else [""])
+        return "".join([piece[-2:] for piece in pieces[-2:]])[-2:]
+
+    def _in_table_row(self) -> bool:
+        """A line break would end a row of a Markdown table."""
+        return "|" in self._recent(len(self.pieces)).rpartition("\n")[2]
 
     def _offset(self) -> int:
         self._length += sum(map(len, self.pieces[self._measured :]))

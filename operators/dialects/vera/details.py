@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from ssepipe.operators.answer.citations.placing import miss_counts
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk
@@ -43,7 +44,7 @@ class VeraDetails(Details):
             **(_plain_inputs(result) if written["documents"] else {}),
             "cards": cards,
             "suggestions": self._suggestions,
-            "problems": result.problems + problems,
+            "problems": result.problems + written["problems"] + problems,
         }
 
 
@@ -61,17 +62,16 @@ def _plain_inputs(result: Result) -> dict[str, Any]:
 
 
 def _documents(result: Result) -> dict[str, Any]:
-    """The documents, and the counts of misses with theirs added."""
+    """The documents, their problems, and the counts of misses with theirs added."""
     sources = {source.source_id: source for source in result.sources}
     all_arrived = result.status.whole and result.info.knows_all_sources
-    documents, invented, unresolved = [], result.invented_count, dict.fromkeys(result.unresolved_ids)
-    for call in result.tool_calls:
-        if call.name in DOCUMENT_TOOLS and call.input:
-            document, missed = read_document(call.name, call.input, sources)
-            documents.append(document)
-            for source_id in missed:
-                if all_arrived or source_id is None:
-                    invented += 1
-                else:
-                    unresolved[source_id] = None
-    return {"documents": documents, "invented_count": invented, "unresolved_ids": list(unresolved)}
+    read = [
+        read_document(call.name, call.input, sources, all_arrived=all_arrived)
+        for call in result.tool_calls
+        if call.name in DOCUMENT_TOOLS and call.input
+    ]
+    return {
+        "documents": [document for document, _ in read],
+        "problems": list(dict.fromkeys(problem for _, problems in read for problem in problems)),
+        **miss_counts([*result.misses, *(miss for document, _ in read for miss in document.misses)]),
+    }

@@ -5,47 +5,56 @@ from collections.abc import Mapping
 from typing import Any
 
 from ssepipe.operators.answer.citations.part import MarkedPart, Reference
+from ssepipe.operators.answer.citations.placing import PlacedMarks
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.answer.citations.values import Citation
+from ssepipe.operators.answer.citations.values import TagDropped
 from ssepipe.operators.answer.result import Document
-from ssepipe.operators.chunks import TextDelta
+from ssepipe.operators.chunks import Chunk, TextDelta
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.values.json_text import whole_characters
 
 _WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 
 
-def read_document(kind: str, given: Any, sources: Mapping[int | str, Source]) -> tuple[Document, list[int | None]]:
-    """The document without its markup, and the cited ids that match none of `sources`."""
+def read_document(
+    kind: str, given: Any, sources: Mapping[int | str, Source], *, all_arrived: bool
+) -> tuple[Document, list[str]]:
+    """The document without its markup, and its problems. If `all_arrived`, an id not in `sources` is invented."""
     fields = given if isinstance(given, dict) else {"content": given}
     title = typed(fields.get("title"), str)
     # Only the handout's fields are specified. Whatever shape another has, its words must be shown.
     rest = {name: value for name, value in fields.items() if name != "title" or title is None}
-    content, references = _unmarked(typed(fields.get("content"), str) or _as_markdown(rest))
-    citations: list[Citation] = []
-    missed: list[int | None] = []
-    for reference in sorted(references, key=lambda reference: (reference.start, reference.end)):
-        known = [sources[id] for id in reference.source_ids if id is not None and id in sources]
-        missed += [id for id in reference.source_ids if id not in sources]
-        if known and reference.claim is not None:
-            citations.append(Citation(reference.start, reference.end, reference.claim, known))
-    return Document(kind, without_markup(title), content, without_markup(fields), citations), missed
+    content, marks, references = _unmarked(typed(fields.get("content"), str) or _as_markdown(rest))
+    for reference in references:
+        marks += reference.last_marks(sources, all_arrived=all_arrived)
+    plain_fields = without_markup(fields, marks)
+    placed = PlacedMarks()
+    placed.add(content, marks)
+    document = Document(kind, without_markup(title), content, plain_fields, placed.citations, placed.misses)
+    return document, placed.problems("a document")
 
 
-def _unmarked(markup: str) -> tuple[str, list[Reference]]:
+def _unmarked(markup: str) -> tuple[str, list[Chunk], list[Reference]]:
     references: list[Reference] = []
+    out: list[Chunk] = []
     part = MarkedPart("", 0, len(markup), lambda reference, _: references.append(reference))
-    part.feed(TextDelta("", whole_characters(markup)), [])
-    part.close([])
-    return "".join(part.pieces), references
+    part.feed(TextDelta("", whole_characters(markup)), out)
+    part.close(out)
+    return "".join(part.pieces), out, references
 
 
-def without_markup(value: Any) -> Any:
+def without_markup(value: Any, dropped: list[Chunk] | None = None) -> Any:
+    """A JSON value with the tags taken out of its strings. A `TagDropped` for each unknown one goes to `dropped`."""
     if isinstance(value, dict):
-        return {name: without_markup(inner) for name, inner in value.items()}
+        return {name: without_markup(inner, dropped) for name, inner in value.items()}
     if isinstance(value, list):
-        return [without_markup(inner) for inner in value]
-    return _unmarked(value)[0] if isinstance(value, str) else value
+        return [without_markup(inner, dropped) for inner in value]
+    if not isinstance(value, str):
+        return value
+    text, marks, _ = _unmarked(value)
+    if dropped is not None:
+        dropped += [mark for mark in marks if isinstance(mark, TagDropped)]
+    return text
 
 
 def _as_markdown(value: Any) -> str:

@@ -91,8 +91,7 @@ class Kafka(SharedSink):
     def write(self, batch: Batch[Chunk]) -> None:
         self._raise_failure(key := _key(batch.stream))
         if batch.items and CHUNKS in self._topics:
-            columns = chunk_columns(batch.stream.stream_id, batch.items, batch.seq, batch.received_at)
-            self._send(key, CHUNKS, columns, ("seq", batch.seq))
+            self._send(key, CHUNKS, chunk_columns(batch), ("seq", batch.seq))
 
     def flush(self) -> None:
         self._producer.flush()  # each message is acknowledged or has failed within the timeout

@@ -39,7 +39,7 @@ class Csv(TableFiles):
         import pyarrow.compute as pc
         from pyarrow import csv as arrow_csv
 
-        from ssepipe.sinks.tables.arrow import arrow_schema
+        from ssepipe.sinks.tables.arrow import arrow_schema, upgraded
 
         schema, one_block = arrow_schema(table), min(path.stat().st_size + 1, 2**30)  # a row must fit in a block
         rows = arrow_csv.read_csv(
@@ -50,7 +50,7 @@ class Csv(TableFiles):
         )
         columns = [
             pc.replace_substring_regex(cells, "^'(?s:(.*))", r"\1") if column.type is Type.TEXT else cells
-            for column, cells in zip(table.columns, rows.columns, strict=True)
+            for column, cells in zip(table.columns, upgraded(table, rows).columns, strict=True)
         ]
         return pa.Table.from_arrays(columns, schema=schema)
 

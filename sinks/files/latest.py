@@ -19,7 +19,10 @@ def latest_rows(names: FileNames, table: Table, load: Callable[[Path, Table], pa
     later: set[str] = set()
     for paths in map(names.of, reversed(names.numbers())):
         main = load(paths[names.main], names.main)
-        rows = main if table is names.main else load(paths[table], table)
+        if table.since > 1 and not paths[table].exists():  # the set is of an earlier format
+            rows = arrow_schema(table).empty_table()
+        else:
+            rows = main if table is names.main else load(paths[table], table)
         if table is RESULTS:  # each set has shared out its runs' costs by itself, which is undone first
             rows = _through(Ledger().add, rows)
         own = set(main["stream_id"].unique().to_pylist()) - later

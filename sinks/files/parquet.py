@@ -7,7 +7,7 @@ from ssepipe.operators.values.extras import needs_extra
 from ssepipe.sinks.files.file_set import TableWriter
 from ssepipe.sinks.files.table_files import TableFiles
 from ssepipe.sinks.tables import CHUNKS, Columns, Table, Type
-from ssepipe.sinks.tables.arrow import arrow_columns, arrow_schema
+from ssepipe.sinks.tables.arrow import arrow_columns, arrow_schema, upgraded
 
 with needs_extra("parquet"):
     import pyarrow as pa
@@ -29,7 +29,7 @@ class Parquet(TableFiles):
         return _RowGroups(file, table)
 
     def _load(self, path: Path, table: Table) -> pa.Table:
-        return pq.ParquetFile(path).read()
+        return upgraded(table, pq.ParquetFile(path).read())
 
 
 class _RowGroups:

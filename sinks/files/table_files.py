@@ -51,8 +51,7 @@ class TableFiles(SharedSink):
 
     def write(self, batch: Batch[Chunk]) -> None:
         if CHUNKS in self._tables:
-            stream_id = batch.stream.stream_id
-            self._writing[stream_id].write(CHUNKS, chunk_columns(stream_id, batch.items, batch.seq, batch.received_at))
+            self._writing[batch.stream.stream_id].write(CHUNKS, chunk_columns(batch))
 
     def close(self, result: Result) -> None:
         files = self._writing.pop(result.stream_id)

@@ -12,6 +12,9 @@ from ssepipe.sinks.base import Stored
 from ssepipe.sinks.tables import FORMAT_VERSION, RESULTS, Columns, Row, Table
 from ssepipe.sinks.tables.ledger import Ledger, charged_run
 
+# A store counts the commits in which streams stop, and notes the count with each of those streams: their revision.
+FIRST_REVISION = 1  # that of the streams which a migration finds
+
 
 class Locked(SinkError):
     """Another program holds the whole store."""
@@ -46,7 +49,8 @@ def charged_once(changes: list[Change], others: Iterable[Row]) -> list[Row]:
 
 
 def check_version(version: int) -> None:
-    if version != FORMAT_VERSION:
+    """Refuse a format that this release does not know."""
+    if not 1 <= version <= FORMAT_VERSION:
         raise SinkError(f"it has format version {version}, and this release knows {FORMAT_VERSION}: upgrade ssepipe")
 
 

@@ -86,9 +86,9 @@ class _Connection(SqlConnection):
         self._cached_bytes = 0
 
     def prepare(self) -> Locks:
-        if self.missing_tables():
+        if not self.is_current():
             with self.transaction():
-                self.create_missing_tables()
+                self.upgrade()
         return self._locks
 
     def commit(self, changes: list[Change]) -> None:

@@ -82,6 +82,7 @@ class _Connection(SqlConnection):
         Type.TIMESTAMP: "timestamptz",
         Type.JSON: "json",  # jsonb refuses NULs and lone surrogates, and would not keep the text as sent
     }
+    begin = "BEGIN ISOLATION LEVEL READ COMMITTED"  # whoever waited for a lock must see what its holder wrote
     columns_query = """
         SELECT relname, attname FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
         WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema()) AND relkind <> 'i'
@@ -95,14 +96,11 @@ class _Connection(SqlConnection):
         settings = {**_SERVER_SETTINGS, "lock_timeout": f"{max(int(self._timeout * 1000), 1)}ms"}
         calls = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in settings.items())
         self._schema = self.query(f"SELECT current_schema(), {calls}")[0][0]
-        if self.missing_tables():
+        if not self.is_current():
             with self.transaction():
-                self.exclude_other_writers()
-                self.create_missing_tables()
+                self.query("SELECT pg_advisory_xact_lock(?)", [self._lock_number(WHOLE_STORE)])
+                self.upgrade()
         return self
-
-    def exclude_other_writers(self) -> None:
-        self.query("SELECT pg_advisory_xact_lock(?)", [self._lock_number(WHOLE_STORE)])
 
     def take(self, stream_id: str) -> bool:
         return bool(self.query("SELECT pg_try_advisory_lock(?)", [self._lock_number(stream_id)])[0][0])

@@ -10,7 +10,14 @@ from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Stored
-from ssepipe.sinks.stores.connection import Change, Connection, charged_once, charged_runs, check_version
+from ssepipe.sinks.stores.connection import (
+    FIRST_REVISION,
+    Change,
+    Connection,
+    charged_once,
+    charged_runs,
+    check_version,
+)
 from ssepipe.sinks.tables import (
     CHUNKS,
     FORMAT_VERSION,
@@ -25,14 +32,23 @@ from ssepipe.sinks.tables import (
 )
 from ssepipe.sinks.tables.ledger import LEDGER_COLUMNS
 
-FORMAT = Table("ssepipe_format", "The format.", ("version",), (Column("version", Type.INTEGER, "Its version."),))
+FORMAT = Table(
+    "ssepipe_format",
+    "The format.",
+    ("version",),
+    (Column("version", Type.INTEGER, "Its version."), Column("revision", Type.INTEGER, "The latest revision.", 2)),
+)
 STREAMS = Table(
     "ssepipe_streams",
     "What it takes, besides the log, to resume a stream.",
     ("stream_id",),
-    (Column("stream_id", Type.TEXT, "The stream."), Column("info", Type.JSON, "Its `StreamInfo`.")),
+    (
+        Column("stream_id", Type.TEXT, "The stream."),
+        Column("info", Type.JSON, "Its `StreamInfo`."),
+        Column("revision", Type.INTEGER, "The revision in which it stopped. Null while it runs.", 2),
+    ),
 )
-_TABLES = (FORMAT, STREAMS, *TABLES)
+ALL_TABLES = (FORMAT, STREAMS, *TABLES)
 _MOST_PARAMETERS = 500
 _CHARGES = ", ".join(name if name in LEDGER_COLUMNS else "NULL" for name in RESULTS.names)
 
@@ -52,6 +68,7 @@ class SqlConnection(Connection):
     begin: ClassVar[str] = "BEGIN"
     # Selects the name of each table or view in the schema that is written to, with each of its columns.
     columns_query: ClassVar[str]
+    version = 0  # of the format, as last seen; 0 while there is no store
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -76,33 +93,70 @@ class SqlConnection(Connection):
             raise
 
     def holds_store(self) -> bool:
-        return FORMAT not in self.missing_tables()
+        self.inspect()
+        return self.version > 0
 
-    def missing_tables(self) -> list[Table]:
+    def inspect(self) -> dict[str, set[str]]:
+        """Learn the format version, and refuse tables that are not ours. Returns the columns of each table."""
+        found, self.version = self._columns(), 0
+        if "version" in found.get(FORMAT.name, ()):
+            for (version,) in self.query(f"SELECT version FROM {FORMAT.name}"):
+                check_version(version)
+                self.version = version
+            found = self._columns()  # another process may have migrated it just now
+        for table in ALL_TABLES:
+            if table.name not in found or 0 < self.version < table.since:
+                continue
+            if not (self.version and found[table.name].issuperset(table.names_in(self.version))):
+                raise SinkError(f"it has a table named {table.name!r} that is not ssepipe's, and was left untouched")
+        return found
+
+    def _columns(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for name, column in self.query(self.columns_query):
-            found.setdefault(name, set()).add(column)
-        versions = []
-        if "version" in found.get(FORMAT.name, ()):
-            versions = [version for (version,) in self.query(f"SELECT version FROM {FORMAT.name}")]
-        for version in versions:
-            check_version(version)
-        for table in _TABLES:
-            if table.name in found and not (versions and found[table.name].issuperset(table.names)):
-                raise SinkError(f"it has a table named {table.name!r} that is not ssepipe's, and was left untouched")
-        return [table for table in _TABLES if table.name not in found]
+            found.setdefault(name, set()).add(column.lower())
+        return found
 
-    def create_missing_tables(self) -> None:
-        """Call it in a transaction that keeps other processes from doing the same."""
-        for table in self.missing_tables():
-            parts = [f'"{c.name}" {self.types[c.type]}{" NOT NULL" * (c.name in table.key)}' for c in table.columns]
-            if table not in self.unindexed:
-                parts.append(f"PRIMARY KEY ({column_list(table.key)})")
-            self.query(f"CREATE TABLE {table.name} ({', '.join(parts)})")
-            if table is RESULTS and self.indexes_runs:
-                self.query("CREATE INDEX ssepipe_results_by_run ON results (run_id)")
-            if table is FORMAT:
-                self.insert(FORMAT, [(FORMAT_VERSION,)])
+    def is_current(self) -> bool:
+        """Whether it has every table, in this release's format."""
+        return self.inspect().keys() >= {table.name for table in ALL_TABLES} and self.version == FORMAT_VERSION
+
+    def upgrade(self) -> None:
+        """Add the tables and columns that are missing. Call it in a transaction that keeps other writers out."""
+        found = self.inspect()
+        for table in ALL_TABLES:
+            if table.name not in found:
+                self._create(table)
+                continue
+            for column in table.columns[len(table.names_in(self.version)) :]:
+                if table.since > self.version or column.name in found[table.name]:
+                    name = table.name if table.since > self.version else f"{table.name}.{column.name}"
+                    raise SinkError(f"format {FORMAT_VERSION} needs the name {name!r}: rename yours first")
+                self.query(f"ALTER TABLE {table.name} ADD COLUMN {self._declaration(table, column)}")
+        if not self.version:
+            self.insert(FORMAT, [(FORMAT_VERSION, 0)])
+        elif self.version < FORMAT_VERSION:
+            self.query(f"UPDATE {STREAMS.name} SET revision = {FIRST_REVISION}")
+            self.query(f"DELETE FROM {FORMAT.name}")
+            self.insert(FORMAT, [(FORMAT_VERSION, FIRST_REVISION)])
+        self.version = FORMAT_VERSION
+
+    def _create(self, table: Table) -> None:
+        parts = [self._declaration(table, column) for column in table.columns]
+        if table not in self.unindexed:
+            parts.append(f"PRIMARY KEY ({column_list(table.key)})")
+        self.query(f"CREATE TABLE {table.name} ({', '.join(parts)})")
+        if table is RESULTS and self.indexes_runs:
+            self.query("CREATE INDEX ssepipe_results_by_run ON results (run_id)")
+
+    def _declaration(self, table: Table, column: Column) -> str:
+        return f'"{column.name}" {self.types[column.type]}{" NOT NULL" * (column.name in table.key)}'
+
+    def select(self, table: Table) -> str:
+        """The start of a query for whole rows. A column that the store's format lacks is null."""
+        held = table.names_in(self.version)
+        cells = (f'"{name}"' if name in held else f'NULL AS "{name}"' for name in table.names)
+        return f"SELECT {', '.join(cells)} FROM {table.name}"
 
     def streams(self) -> list[StreamInfo]:
         return [_info(text) for (text,) in self.query(f"SELECT info FROM {STREAMS.name}")]
@@ -117,31 +171,34 @@ class SqlConnection(Connection):
         return 0 if last is None else int(last) + 1
 
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
-        sql = f"SELECT {column_list(CHUNKS.names)} FROM chunks WHERE stream_id = ? AND seq >= ? AND seq < ?"
-        return self.query(f"{sql} ORDER BY seq", [stream_id, seq, seq + limit])
+        where = "WHERE stream_id = ? AND seq >= ? AND seq < ? ORDER BY seq"
+        return self.query(f"{self.select(CHUNKS)} {where}", [stream_id, seq, seq + limit])
 
     def commit(self, changes: list[Change]) -> None:
         with self.transaction():
             if growing := [change.chunks for change in changes if change.chunks]:
                 self.insert_columns(CHUNKS, [list(chain.from_iterable(cells)) for cells in zip(*growing, strict=True)])
-            changed = [(change.stream_id, change.info) for change in changes if change.info]
-            self._where_in(f"DELETE FROM {STREAMS.name} WHERE stream_id", [stream_id for stream_id, _ in changed])
+            revision = self._next_revision() if any(change.stopped for change in changes) else None
+            changed = [(c.stream_id, c.info, revision if c.stopped else None) for c in changes if c.info]
+            self._where_in(f"DELETE FROM {STREAMS.name} WHERE stream_id", [row[0] for row in changed])
             self.insert(STREAMS, changed)
             self._replace_sets([change for change in changes if change.derived])
+
+    def _next_revision(self) -> int:
+        """The row stays locked until the commit, so revisions appear in order, and writers count costs in turn."""
+        self.query(f"UPDATE {FORMAT.name} SET revision = revision + 1")
+        return self.revision()
+
+    def revision(self) -> int:
+        return int(self.query(self.select(FORMAT))[0][1] or 0)
 
     def _replace_sets(self, changes: list[Change]) -> None:
         for table in RESULT_TABLES:
             self._where_in(f"DELETE FROM {table.name} WHERE stream_id", [change.stream_id for change in changes])
             if table is not RESULTS:
                 self.insert(table, [row for change in changes for row in change.derived.get(table, ())])
-        if runs := charged_runs(changes):
-            self.exclude_other_writers()
-        self.insert(
-            RESULTS, charged_once(changes, self._where_in(f"SELECT {_CHARGES} FROM results WHERE run_id", runs))
-        )
-
-    def exclude_other_writers(self) -> None:
-        """Until the transaction ends. Most drivers do so for every transaction."""
+        others = self._where_in(f"SELECT {_CHARGES} FROM results WHERE run_id", charged_runs(changes))
+        self.insert(RESULTS, charged_once(changes, others))
 
     def _where_in(self, sql: str, values: list[str]) -> list[Row]:
         parts = (values[start : start + _MOST_PARAMETERS] for start in range(0, len(values), _MOST_PARAMETERS))

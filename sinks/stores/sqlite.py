@@ -10,7 +10,7 @@ from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused, check_version
 from ssepipe.sinks.stores.file_locks import FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
-from ssepipe.sinks.stores.sql import SqlConnection, column_list, placeholders
+from ssepipe.sinks.stores.sql import ALL_TABLES, SqlConnection, column_list, placeholders
 from ssepipe.sinks.tables import FORMAT_VERSION, Columns, Row, Table, Type
 
 _CAUSES = {
@@ -65,20 +65,20 @@ class _Connection(SqlConnection):
         self._locks = FileLocks(path)
 
     def prepare(self) -> Locks:
-        missing = self.missing_tables()
+        current = self.is_current()
         self.query("PRAGMA journal_mode = WAL")
         self.query("PRAGMA synchronous = FULL")
-        if missing:
+        if not current:
             with self.transaction():
-                if not self.query("SELECT 1 FROM sqlite_master"):  # else the number may be its owner's
-                    self.query(f"PRAGMA user_version = {FORMAT_VERSION}")
-                self.create_missing_tables()
+                self.upgrade()
+                if len(self.query("SELECT 1 FROM sqlite_master WHERE type = 'table'")) == len(ALL_TABLES):
+                    self.query(f"PRAGMA user_version = {FORMAT_VERSION}")  # else the number may be its owner's
         self.query(f"PRAGMA busy_timeout = {int(min(self._timeout * 1000, 2**31 - 1))}")
         return self._locks
 
-    def missing_tables(self) -> list[Table]:
+    def inspect(self) -> dict[str, set[str]]:
         check_version(max(self.query("PRAGMA user_version")[0][0], FORMAT_VERSION))
-        return super().missing_tables()
+        return super().inspect()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._db.execute(sql, parameters).fetchall()

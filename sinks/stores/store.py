@@ -152,7 +152,7 @@ class Store(SharedSink, ABC):
             unfinished = Assembler(info=attrs.evolve(batch.stream, error=_UNFINISHED)).snapshot()
             self._replace(stream, batch.stream, unfinished, () if stream.resumed else (RESULTS,))
         if batch.items:
-            self._change(stream).chunks = chunk_columns(stream.stream_id, batch.items, batch.seq, batch.received_at)
+            self._change(stream).chunks = chunk_columns(batch)
             stream.count += len(batch)
 
     def _add_result(self, stream: _OpenStream, result: Result) -> None:

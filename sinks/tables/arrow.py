@@ -36,6 +36,13 @@ def arrow_columns(table: Table, columns: Columns) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=arrow_schema(table))
 
 
+def upgraded(table: Table, rows: pa.Table) -> pa.Table:
+    """Rows of any format version in this one's schema. The columns that they lack are null."""
+    schema = arrow_schema(table)
+    arrays = [rows[f.name].cast(f.type) if f.name in rows.schema.names else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
 def _array(cells: Sequence[Any], kind: Type) -> pa.Array:
     if len(cells) > 1 and cells[0] is cells[-1] and cells.count(cells[0]) == len(cells):  # as a stream's id often is
         return pa.repeat(_array(cells[:1], kind)[0], len(cells))

@@ -66,7 +66,7 @@ def _rows(table: Table, result: Result) -> list[Row]:
         return result_rows(table, result)
     if result.log is None:
         raise UsageError("the table 'chunks' needs the stream's log: pass keep_chunks=True")
-    return chunk_rows(result.stream_id, result.log)
+    return chunk_rows(result.stream_id, result.log, result.info.fingerprint)
 
 
 def _column_names(table: Table, labels: Iterable[str]) -> dict[str, str]:

@@ -1,43 +1,60 @@
 """Keeps a run's cost from being counted twice when several streams show the same run."""
 
+from operator import itemgetter
 from typing import Any
 
 from ssepipe.sinks.tables.schema import RESULTS, Row
 
-_RUN = RESULTS.names.index("run_id")
-_USAGE = slice(RESULTS.names.index("cost_cents"), RESULTS.names.index("cache_read_tokens") + 1)
-LEDGER_COLUMNS = ("run_id", *RESULTS.names[_USAGE])  # a ledger looks at no others
-_NOTHING = (None,) * len(RESULTS.names[_USAGE])
+USAGE_COLUMNS = (
+    *("cost_cents", "input_tokens", "output_tokens"),
+    *("cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
+)
+LEDGER_COLUMNS = ("run_id", "question", *USAGE_COLUMNS)  # a ledger looks at no others
+_RUN, _QUESTION, *_USAGE = map(RESULTS.names.index, LEDGER_COLUMNS)
+_usage_of = itemgetter(*_USAGE)
+_NOTHING = (None,) * len(_USAGE)
 _DIGITS = 9  # past these, a difference of two costs is only the error of floats
 
 
 def charged_run(row: Row) -> str | None:
     """The run whose cost or tokens a row of `results` holds, if any."""
-    return None if row[_USAGE] == _NOTHING else row[_RUN]
+    return None if _usage_of(row) == _NOTHING else row[_RUN]
 
 
 class Ledger:
-    """What rows of `results` have counted of each run so far."""
+    """What rows of `results` have counted of each run so far.
+
+    Two rows that each asked a question are two requests, even under one id: some servers use their ids again.
+    """
 
     def __init__(self) -> None:
-        self._counted: dict[str, Row] = {}
+        self._by_all: dict[str, Row] = {}
+        self._by_attached: dict[str, Row] = {}  # by the rows that asked no question
 
     def add(self, row: Row) -> Row:
-        """Count a row as it is. Returns it with all that is now counted of its run."""
+        """Count a row as it is. Returns it with what earlier rows counted in its place: the inverse of `add_rest`."""
+        whole = _with_usage(row, tuple(map(_sum, _usage_of(row), self._counted(row))))
         if run := charged_run(row):
-            self._counted[run] = tuple(map(_sum, row[_USAGE], self._counted.get(run, _NOTHING)))
-        return _with_usage(row, self._counted.get(row[_RUN], row[_USAGE]))
+            for counted in (self._by_all, self._by_attached) if row[_QUESTION] is None else (self._by_all,):
+                counted[run] = tuple(map(_sum, _usage_of(row), counted.get(run, _NOTHING)))
+        return whole
 
     def add_rest(self, row: Row) -> Row:
         """Count, and return, a row with only what was not counted yet."""
-        if (run := charged_run(row)) in self._counted:
-            row = _with_usage(row, tuple(map(_rest, row[_USAGE], self._counted[run])))
-        self.add(row)
+        if charged_run(row):
+            row = _with_usage(row, tuple(map(_rest, _usage_of(row), self._counted(row))))
+            self.add(row)
         return row
+
+    def _counted(self, row: Row) -> Row:
+        return (self._by_all if row[_QUESTION] is None else self._by_attached).get(row[_RUN], _NOTHING)
 
 
 def _with_usage(row: Row, usage: Row) -> Row:
-    return (*row[: _USAGE.start], *usage, *row[_USAGE.stop :])
+    cells = list(row)
+    for index, amount in zip(_USAGE, usage, strict=True):
+        cells[index] = amount
+    return tuple(cells)
 
 
 def _sum(amount: Any, counted: Any) -> Any:

@@ -27,5 +27,6 @@ def to_lines(table: Table, columns: Columns) -> bytes:
 
 
 def from_line(table: Table, line: bytes) -> Row:
-    record = json_text.parse(line)
-    return tuple(cell(c.type, record[c.name]) if c.type is Type.JSON else record[c.name] for c in table.columns)
+    """A column that the line's format version lacks is null."""
+    get = json_text.parse(line).get
+    return tuple(cell(c.type, get(c.name)) if c.type is Type.JSON else get(c.name) for c in table.columns)

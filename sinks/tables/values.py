@@ -53,6 +53,13 @@ def _float(value: object) -> float | None:
     return None if (whole := _integer(value)) is None else float(whole)
 
 
+def _instant(value: float | datetime) -> str | None:
+    try:
+        return timestamp(value.timestamp() if isinstance(value, datetime) else value)
+    except (ValueError, OverflowError, OSError, TypeError):  # a service's clock can say anything
+        return None
+
+
 def _json(value: object) -> str:
     try:
         return json_text.dump(value).decode()
@@ -69,6 +76,6 @@ _CELLS: dict[Type, Callable[[Any], object]] = {
     Type.INTEGER: _integer,
     Type.FLOAT: _float,
     Type.BOOLEAN: lambda value: value if isinstance(value, bool) else None,
-    Type.TIMESTAMP: timestamp,
+    Type.TIMESTAMP: _instant,
     Type.JSON: _json,
 }

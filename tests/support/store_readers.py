@@ -7,10 +7,14 @@ from pathlib import Path
 
 import duckdb
 import psycopg
+import pytest
 
-KINDS = ["sqlite", "duckdb", "jsonl", "postgres"]
-TABLES = ["results", "chunks", "citations", "sources", "tool_calls", "turns"]
+POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
+KINDS = ["sqlite", "duckdb", "jsonl", POSTGRES]
+DATABASES = ["sqlite", "duckdb", POSTGRES]
+TABLES = ["results", "chunks", "citations", "sources", "tool_calls", "turns", "pauses", "passages"]
 _OF_THIS_ATTEMPT = {"received_at", "started_at", "ended_at", "duration_seconds", "reconnects", "request_id"}
+_OF_THIS_ATTEMPT |= {"first_token_at", "first_token_seconds"}
 
 
 def connect(target):

@@ -10,8 +10,10 @@ from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk, DataChunk, StartStep, TextDelta
 from ssepipe.operators.dialects.novo import chunks as n
 from ssepipe.operators.dialects.novo import payloads as p
+from ssepipe.operators.dialects.novo.approvals import Approvals
 from ssepipe.operators.dialects.novo.misfits import well_typed
 from ssepipe.operators.dialects.novo.state import Pause, RunState, UserTurn
+from ssepipe.operators.dialects.novo.timing import instant
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, StepStatus
 from ssepipe.operators.protocol.dialect import Details
 
@@ -30,6 +32,7 @@ class RunFold(Details):
         self.state = RunState()
         self.worker = worker
         self._steps = 0
+        self._approvals = Approvals()
         self._places: dict[tuple[str, object], int] = {}  # by collection and key
         self._open: dict[str, p.PauseOpened] = {}
         self._open_approvals: set[str] = set()
@@ -44,8 +47,10 @@ class RunFold(Details):
         elif kind is StartStep:
             self._steps += 1
             self._go_on()
-        elif isinstance(chunk, DataChunk) and (sound := well_typed(chunk)):
-            self._see_data(sound)
+        else:
+            self._approvals.see(chunk)
+            if isinstance(chunk, DataChunk) and (sound := well_typed(chunk)):
+                self._see_data(sound)
 
     def fields(self, result: "Result") -> Mapping[str, Any]:
         state, ids = self.state, result.info.ids
@@ -57,8 +62,12 @@ class RunFold(Details):
             thread_id=ids.thread_id or meta.thread_id,
             agent_id=ids.agent_id or meta.agent_id,
         )
+        created = instant(meta.created_at)
         return {
             "run": state,
+            "tool_calls": list(map(self._approvals.applied_to, result.tool_calls)),
+            "model": state.turns[-1].model_label if state.turns else None,
+            "service_created_at": created.timestamp() if created else None,
             "usage": state.usage,
             "turns": list(state.turns),
             "finish_reason": state.turns[-1].model_finish_reason if state.turns else None,
@@ -134,7 +143,7 @@ class RunFold(Details):
 
     def _pause(self, opened: p.PauseOpened) -> None:
         request = opened.request or p.InputRequest()
-        key = opened.id or request.request_id or opened.tool_call_id or ""
+        key = opened.key
         self._put("pauses", key, Pause(opened))
         self._open[key] = opened
         if request.kind == "approval_request":

@@ -5,6 +5,7 @@ from ssepipe.operators.answer.message.values import ToolCall, ToolError
 from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.core.notices import Notice, Speaking
 from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.dialects.novo.approvals import Approvals
 from ssepipe.operators.dialects.novo.fold import RunFold
 from ssepipe.operators.dialects.novo.state import RunState
 
@@ -57,9 +58,11 @@ def run_states() -> Operator[c.Chunk, RunState]:
 class _FinishedCalls(Stage[c.Chunk, ToolCall]):
     def __init__(self) -> None:
         self._calls: dict[str, tuple[str, object] | None] = {}  # name and input; None once withdrawn
+        self._approvals = Approvals()
 
     def feed(self, chunks: list[c.Chunk], out: list[ToolCall]) -> None:
         for chunk in chunks:
+            self._approvals.see(chunk)
             match chunk:
                 case c.ToolInputStart() | c.ToolInputAvailable():
                     self._calls[chunk.tool_call_id] = chunk.tool_name, getattr(chunk, "input", None)
@@ -72,7 +75,8 @@ class _FinishedCalls(Stage[c.Chunk, ToolCall]):
                     if call := self._calls.get(chunk.tool_call_id, ("", None)):
                         (name, given), state = call, _TOOL_STATES[chunk.type]
                         output = getattr(chunk, "output", None)
-                        out.append(ToolCall(chunk.tool_call_id, name, state, given, output, ToolError.of(chunk)))
+                        finished = ToolCall(chunk.tool_call_id, name, state, given, output, ToolError.of(chunk))
+                        out.append(self._approvals.applied_to(finished))
                 case c.Withdrawal():
                     self._calls.update((call_id, None) for kind, call_id in chunk.superseded() if kind == "tool")
 

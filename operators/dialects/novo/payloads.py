@@ -9,6 +9,11 @@ from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.dialects.novo.vocabulary import ModelFinishReason, RunStatus, StepStatus, TerminalReason
 
 Instant = str | float | None  # ISO 8601 or epoch milliseconds, as sent; `instant()` reads either
+# Novo does not document the words for a decision.
+_DECISIONS = {
+    **dict.fromkeys(["approve", "approved", "allow", "allowed"], True),
+    **dict.fromkeys(["deny", "denied", "reject", "rejected"], False),
+}
 
 
 @attrs.define
@@ -150,6 +155,11 @@ class PauseOpened(Origin):
     tool_call_id: str | None = None
     request: InputRequest | None = None
 
+    @property
+    def key(self) -> str:
+        """Its id, or else what stands in for one."""
+        return self.id or (self.request.request_id if self.request else None) or self.tool_call_id or ""
+
 
 @attrs.define
 class PauseClosed(Origin):
@@ -162,6 +172,11 @@ class PauseClosed(Origin):
     decision: str | None = None  # of an approval, with its reason
     reason: str | None = None
     resolution: Any = None  # of a question
+
+    @property
+    def approved(self) -> bool | None:
+        """The decision of an approval. None if there was none, or if its word is not known."""
+        return _DECISIONS.get(str(self.decision).lower())
 
 
 @attrs.define

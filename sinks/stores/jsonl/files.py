@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ssepipe.operators.values import json_text
-from ssepipe.sinks.stores.connection import Change, RowsRefused, check_version
+from ssepipe.sinks.stores.connection import FIRST_REVISION, Change, RowsRefused, check_version
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.sinks.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, RESULTS, Column, Row, Table, Type
 from ssepipe.sinks.tables.lines import from_line, to_lines
@@ -21,6 +21,7 @@ _STREAMS = Table(
         Column("format", Type.INTEGER, "The format's version."),
         Column("chunks", Type.INTEGER, "How many of its chunks the log held then."),
         Column("info", Type.JSON, "Its `StreamInfo`."),
+        Column("revision", Type.INTEGER, "The revision in which it stopped. Null while it runs.", 2),
     ),
 )
 _SEQ = CHUNKS.names.index("seq")
@@ -47,6 +48,8 @@ class Log(TableFile):
 
 
 class Streams(TableFile):
+    revision: int  # the latest
+
     def latest(self, stream_id: str) -> tuple[int, dict[str, Any]] | None:
         """The stream's count of chunks and its info, as last noted."""
         if not (lines := self._last_line(stream_id)):
@@ -55,12 +58,14 @@ class Streams(TableFile):
         return record["chunks"], record["info"]
 
     def record(self, changes: Iterable[Change], log: Log) -> None:
+        """Note each stream's info, unless that is what its last line says."""
         pieces = []
         for change in changes:
             row = change.stream_id, FORMAT_VERSION, log.count(change.stream_id), change.info
-            line = to_lines(_STREAMS, _STREAMS.transposed([row]))
-            if self._last_line(change.stream_id) != [line[:-1]]:
-                pieces.append(line)
+            noted = [from_line(_STREAMS, line)[:-1] for line in self._last_line(change.stream_id)]
+            if noted != [row]:
+                revision = self.revision + 1 if change.stopped else None
+                pieces.append(to_lines(_STREAMS, _STREAMS.transposed([(*row, revision)])))
         self.append(pieces)
 
     def _last_line(self, stream_id: str) -> list[bytes]:
@@ -68,6 +73,14 @@ class Streams(TableFile):
 
     def _check(self, row: Any) -> None:
         check_version(row.format)
+        self.revisions[row.stream_id] = FIRST_REVISION if row.format == 1 else row.revision
+        if row.format > 1:
+            self.revision = max(self.revision, row.revision or 0)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self.revision = 0
+        self.revisions: dict[str, int | None] = {}
 
 
 class Results(TableFile):
@@ -107,6 +120,6 @@ def _chunk_row(line: bytes) -> Row:
     payload, mark, tail = rest.rpartition(b',"received_at":')
     try:
         record = json_text.parse(head + mark + tail) | {"payload": payload.decode()}
-        return tuple(record[name] for name in CHUNKS.names) if mark else from_line(CHUNKS, line)
-    except (ValueError, KeyError):  # another program has laid the line out anew
+        return tuple(map(record.get, CHUNKS.names)) if mark else from_line(CHUNKS, line)
+    except ValueError:  # another program has laid the line out anew
         return from_line(CHUNKS, line)

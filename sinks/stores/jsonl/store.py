@@ -1,6 +1,7 @@
 """The JSON Lines store. A whole line is committed, and the files are written in an order that any crash may cut."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.jsonl.files import files_at
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.sinks.stores.local import LOCKED, LocalStore
-from ssepipe.sinks.tables import RESULTS, Row, log_entries
+from ssepipe.sinks.tables import CHUNKS, RESULTS, Row, log_entries
 from ssepipe.sinks.tables.lines import to_lines
 
 _LOCK_WAIT = 0.002
@@ -27,10 +28,15 @@ class Jsonl(LocalStore):
 
     def open(self, stream: StreamInfo) -> Stored | None:
         stored = super().open(stream)
-        if stored and not stored.info.dialect:  # only its log is here, so the caller knows more of it
-            info = attrs.evolve(stream, taken=True, started_at=stored.info.started_at, after=stored.info.after)
-            return Stored(info, stored.count)
-        return stored
+        if stored is None or stored.info.dialect:
+            return stored
+        # Only its log is here, so the caller knows more of it. A log of format 1 does not say what it answers.
+        fingerprint = stored.info.fingerprint or stream.fingerprint
+        named_by_run = re.split("[/?]", stream.stream_id)[0] == stream.ids.run_id
+        if stream.fingerprint and not (stored.info.fingerprint or named_by_run):
+            fingerprint = "unknown"  # which no request matches
+        info = attrs.evolve(stream, taken=True, started_at=stored.info.started_at, after=stored.info.after)
+        return Stored(attrs.evolve(info, fingerprint=fingerprint), stored.count)
 
     def _open_file(self, *, writing: bool) -> Connection:
         if not writing:
@@ -77,10 +83,11 @@ class _Connection(Connection):
         return Stored(info, count)
 
     def _info_from_log(self, stream_id: str) -> StreamInfo:
-        [first] = log_entries(self._files.log.rows(stream_id, 0, 1))
+        [row] = self._files.log.rows(stream_id, 0, 1)
+        started_at, fingerprint = log_entries([row])[0].received_at, row[CHUNKS.names.index("fingerprint")]
         _, is_tail, cursor = stream_id.rpartition("?after=")
         after = int(cursor) if is_tail and cursor.isdecimal() else None
-        return StreamInfo(stream_id=stream_id, taken=True, started_at=first.received_at, after=after)
+        return StreamInfo(stream_id=stream_id, taken=True, started_at=started_at, fingerprint=fingerprint, after=after)
 
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
         with self._up_to_date():

@@ -21,7 +21,7 @@ from ssepipe.sinks.tables import Table
 
 _SPAN_BYTES = 2**18  # so that a page of a long stream is read without the rest
 _END_BYTES = 1024
-_READ_IN_SCAN = {"stream_id": str, "seq": int, "format": int, "run_id": str | None}
+_READ_IN_SCAN = {"stream_id": str, "seq": int, "format": int, "run_id": str | None, "revision": int | None}
 
 
 @attrs.define
@@ -40,7 +40,9 @@ class TableFile:
     def __init__(self, path: str, table: Table) -> None:
         self.path, self.table = path, table
         self._draft = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
-        fields = [(name, _READ_IN_SCAN.get(name, msgspec.Raw)) for name in table.names]
+        self._required = table.names_in(table.since)  # lines of every format version lie side by side
+        fields: list[Any] = [(name, _READ_IN_SCAN.get(name, msgspec.Raw)) for name in self._required]
+        fields += [(name, _READ_IN_SCAN[name], None) for name in table.names[len(fields) :] if name in _READ_IN_SCAN]
         self._decode = msgspec.json.Decoder(msgspec.defstruct(table.name, fields, gc=False)).decode
         self._forget()
 
@@ -155,8 +157,8 @@ class TableFile:
                 row = json_text.parse(line)
             except ValueError:
                 return None
-        if isinstance(row, dict) and row.keys() >= set(self.table.names) and isinstance(row["stream_id"], str):
-            return SimpleNamespace(**row)
+        if isinstance(row, dict) and row.keys() >= set(self._required) and isinstance(row["stream_id"], str):
+            return SimpleNamespace(**dict.fromkeys(self.table.names) | row)
         if self._spans and not isinstance(row, dict):  # a scrap of a line, such as a number
             return None
         raise self._refusal("has a line that is not ssepipe's")

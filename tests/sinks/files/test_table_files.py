@@ -53,7 +53,7 @@ def csv_rows(path):
 
 async def test_the_name_opens_as_the_results_with_the_other_tables_beside_it(vera, path):
     result = await vera.ask("Why?").into(path)
-    assert stems(path) == ["out", "out_chunks", "out_citations", "out_sources", "out_tool_calls", "out_turns"]
+    assert stems(path) == ["out", *sorted(f"out_{table.name}" for table in TABLES[1:])]
     assert {other.stat().st_mode & 0o777 for other in path.parent.iterdir()} == {0o600}
     assert list(read(path).text) == [result.text]
     assert (pl.read_csv if path.suffix == ".csv" else pl.read_parquet)(path)["text"].to_list() == [result.text]

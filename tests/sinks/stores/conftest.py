@@ -7,7 +7,7 @@ import ssepipe
 
 
 # Opening a DuckDB file takes longer than most of these tests do.
-@pytest.fixture(params=[pytest.param(kind, marks=[pytest.mark.slow] * (kind == "duckdb")) for kind in KINDS])
+@pytest.fixture(params=[pytest.param(kind, marks=pytest.mark.slow) if kind == "duckdb" else kind for kind in KINDS])
 def kind(request):
     return request.param
 

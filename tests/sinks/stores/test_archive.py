@@ -1,14 +1,8 @@
-import gzip
-import json
-from pathlib import Path
-
 import pytest
-from support.store_readers import execute, logged
+from support.store_readers import execute
 
 import ssepipe
 from ssepipe.testing import Cut, Refuse, run, text
-
-FORMAT_1 = Path(__file__).with_name("format_1")
 
 
 def contents(folder):
@@ -60,25 +54,3 @@ async def test_a_log_with_a_hole_never_looks_whole(new_target, novo):
         ssepipe.load(target, "run_sample")
     with pytest.raises(ssepipe.SinkError, match="gap"):
         await novo.run("run_sample").into(target)
-
-
-async def test_a_store_of_format_1_opens_and_resumes(kind, target, sse_server, novo):
-    """The files in format_1 were written by release 0.1.0. Never write them again."""
-    for packed in FORMAT_1.glob(f"store0.*{kind}*.gz"):
-        content = gzip.decompress(packed.read_bytes())
-        execute(target, content.decode()) if kind == "postgres" else Path(target).with_name(packed.stem).write_bytes(
-            content
-        )
-    assert [(info.stream_id, info.status) for info in ssepipe.stored(target)] == [
-        ("question", "completed"),
-        ("run_1", "incomplete"),
-    ]
-    answer = ssepipe.load(target, "question")
-    assert (answer.text, answer.info.labels) == ("Advise rest.", {"ward": 3})
-    assert [(citation.claim, citation.sources[0].title) for citation in answer.citations] == [("rest", "A trial")]
-
-    sent = json.loads((FORMAT_1 / "run_1.json").read_text())
-    sse_server.add_run("run_1", sent)
-    assert (await novo.run("run_1").into(target)).text == "One, two, three."
-    assert sse_server.requests[0].headers["Last-Event-ID"] == "4"
-    assert logged(target, "run_1") == sent

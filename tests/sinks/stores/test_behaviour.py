@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from support.store_readers import connect, execute, jsonl_file, logged, rows
+from support.store_readers import DATABASES, connect, execute, jsonl_file, logged, rows
 
 import ssepipe
 from ssepipe.sinks import PostgreSQL, SQLite
@@ -19,7 +19,6 @@ from ssepipe.sinks.targets import sink_for
 from ssepipe.testing import Stall, answer, run, text
 
 FILES = ["sqlite", "duckdb", "jsonl"]
-DATABASES = ["sqlite", "duckdb", "postgres"]
 
 
 async def until(condition):
@@ -151,6 +150,7 @@ async def test_duckdb_waits_for_a_reader_and_then_says_so(new_target, novo):
 
 
 @pytest.mark.slow
+@pytest.mark.postgres
 async def test_a_lost_connection_names_the_sink_without_its_password(postgres_url, sse_server, novo):
     with PostgreSQL(postgres_url) as sink:
         writing = await stalled(sse_server, novo.run("run_sample"), sink, postgres_url)
@@ -163,6 +163,7 @@ async def test_a_lost_connection_names_the_sink_without_its_password(postgres_ur
     assert logged(postgres_url, "run_sample") == sse_server.transcript("run_sample").chunks
 
 
+@pytest.mark.postgres
 async def test_a_database_that_cannot_be_reached_costs_no_question(postgres_url, sse_server, vera):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -184,6 +185,7 @@ def test_a_bad_url_is_not_quoted(login):
     assert "hunter" not in str(caught.value)
 
 
+@pytest.mark.postgres
 async def test_the_search_path_picks_the_schema(postgres_url, novo):
     execute(postgres_url, "CREATE TABLE results (mine int)", "CREATE SCHEMA agents")
     url = f"{postgres_url}?options=-csearch_path%3Dagents"
@@ -216,13 +218,13 @@ async def test_a_newer_format_is_refused_untouched(kind, target, novo, tmp_path)
     await novo.run("run_sample_1").into(target)
     if kind == "jsonl":
         streams = jsonl_file(target, "streams")
-        streams.write_text(streams.read_text().replace('"format":1', '"format":2'))
+        streams.write_text(streams.read_text().replace('"format":2', '"format":3'))
     else:
-        execute(target, "UPDATE ssepipe_format SET version = 2")
+        execute(target, "UPDATE ssepipe_format SET version = 3")
     before = contents(tmp_path), rows(target, "results")
-    with pytest.raises(ssepipe.SinkError, match="format version 2"):
+    with pytest.raises(ssepipe.SinkError, match="format version 3"):
         await novo.run("run_sample_2").into(target)
-    with pytest.raises(ssepipe.SinkError, match="format version 2"):
+    with pytest.raises(ssepipe.SinkError, match="format version 3"):
         ssepipe.stored(target)
     assert (contents(tmp_path), rows(target, "results")) == before
 
@@ -254,10 +256,10 @@ async def test_duckdb_does_not_keep_what_it_wrote_in_memory(new_target, sse_serv
 
 async def test_a_higher_user_version_is_refused_untouched(new_target, novo, tmp_path):
     await novo.run("run_sample_1").into(target := new_target("sqlite"))
-    assert rows(target, "pragma_user_version") == [{"user_version": 1}]
-    execute(target, "PRAGMA user_version = 2")
+    assert rows(target, "pragma_user_version") == [{"user_version": 2}]
+    execute(target, "PRAGMA user_version = 3")
     before = contents(tmp_path)
-    with pytest.raises(ssepipe.SinkError, match="format version 2"):
+    with pytest.raises(ssepipe.SinkError, match="format version 3"):
         await novo.run("run_sample_2").into(target)
     assert contents(tmp_path) == before
 
@@ -275,6 +277,7 @@ async def test_the_journal_of_a_deleted_file_is_not_replayed(kind, target, novo)
     assert [info.stream_id for info in ssepipe.stored(target)] == ["run_sample_3"]
 
 
+@pytest.mark.postgres
 async def test_a_connection_that_was_lost_while_idle_fails_no_stream(postgres_url, novo):
     async with PostgreSQL(postgres_url.replace("postgresql:", "postgresql+psycopg:")) as sink:
         await novo.run("run_sample_1").into(sink)
@@ -283,6 +286,7 @@ async def test_a_connection_that_was_lost_while_idle_fails_no_stream(postgres_ur
         assert await novo.run("run_sample_2").into(sink) == ssepipe.load(postgres_url, "run_sample_2")
 
 
+@pytest.mark.postgres
 async def test_two_schemas_of_one_database_are_two_stores(postgres_url, novo):
     execute(postgres_url, "CREATE SCHEMA agents")
     urls = [

@@ -90,6 +90,19 @@ async def test_the_log_alone_loads_and_costs_no_request(target, sse_server, novo
     assert len(sse_server.requests) == 3
 
 
+@pytest.mark.parametrize("old", [False, True])
+async def test_the_log_alone_gives_no_other_request_its_answer(old, target, sse_server, vera, novo):
+    await vera.ask("What helps?", key="k").into(target)
+    await novo.run("run_sample", key="run_sample_2b").into(target)
+    lines = [json.loads(line) for line in Path(target).read_text().splitlines()]
+    in_format_1 = "".join(json.dumps(dict(list(line.items())[:7])) + "\n" for line in lines).encode()
+    copy = copy_of_the_log(target, "alone", in_format_1 if old else None)
+    for other in (vera.ask("What harms?", key="k"), novo.run("run_sample_2", key="run_sample_2b")):
+        with pytest.raises(ssepipe.UsageError, match="another request"):
+            await other.into(copy)
+    assert len(sse_server.requests) == 2
+
+
 async def test_the_copied_files_are_the_whole_store(target, sse_server, vera, tmp_path):
     sse_server.faults = [Cut(), *[Refuse(503)] * 10]
     assert (await vera.ask("What helps?", key="k").into(target, check=False)).status == "incomplete"

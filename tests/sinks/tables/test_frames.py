@@ -53,7 +53,7 @@ async def test_chosen_labels_go_on_each_row_of_another_table(vera):
     results = labelled(result, {"id": 1, "title": "mine", "ward": "A"}, {"id": 2})
     frame = ssepipe.to_polars(results, "sources", labels=["id", "title"])
     count = len(result.sources)
-    assert frame.columns[-3:] == ["raw", "id", "label_title"]
+    assert frame.columns[-3:] == ["source_key", "id", "label_title"]
     assert frame.select("id", "label_title").rows() == [(1, "mine")] * count + [(2, None)] * count
 
 

@@ -9,8 +9,8 @@ from ssepipe.sinks.tables.ledger import Ledger
 COST = RESULTS.names.index("cost_cents")
 
 
-def row(run_id, cost):
-    return tuple({"run_id": run_id, "cost_cents": cost}.get(name) for name in RESULTS.names)
+def row(run_id, cost, question=None):
+    return tuple({"run_id": run_id, "cost_cents": cost, "question": question}.get(name) for name in RESULTS.names)
 
 
 @settings(derandomize=True, deadline=None)
@@ -21,6 +21,14 @@ def test_each_run_sums_to_its_highest_receipt(receipts):
     for name, total in [("a", max), ("b", max), (None, sum)]:
         expected = total([0, *(cost or 0 for run, cost in receipts if run == name)])
         assert sum(cost or 0 for run, cost in counted if run == name) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("questions", "costs"), [(["A?", "B?"], [5, 5]), (["A?", None], [5, None]), ([None, "A?"], [5, None])]
+)
+def test_two_questions_both_count_though_a_server_gives_them_one_id(questions, costs):
+    ledger = Ledger()
+    assert [ledger.add_rest(row("chatcmpl-1", 5, question))[COST] for question in questions] == costs
 
 
 async def test_a_frame_counts_a_run_once(sse_server):

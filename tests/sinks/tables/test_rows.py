@@ -125,8 +125,62 @@ async def test_offsets_hold_after_odd_characters_and_a_mistyped_source_is_kept_r
     assert json.loads(source["raw"]) == odd
 
 
+async def test_novos_approvals_are_in_the_calls_and_the_pauses(sse_server):
+    def approval(call, **outcome):
+        pause = {"id": f"input_{call}", "toolName": "publish", "toolCallId": call}
+        asked = novo("input-requested", **pause, request={"kind": "approval_request"})
+        return [tool("publish", {}, id=call), asked, *[novo("input-resolved", **pause, **outcome)] * bool(outcome)]
+
+    script = run(
+        *approval("a", status="resolved", decision="approve", resolvedAt="2026-11-03T10:00:00Z"),
+        *approval("b", status="resolved", decision="deny", reason="Not yet."),
+        *approval("c", status="cancelled"),
+        *approval("d"),
+        novo("input-resolved", id="theirs", toolCallId="d", workerRef="w", status="resolved", decision="approve"),
+    )
+    sse_server.add_run("r", script)
+    result = await read_run("r")
+    assert [call.approved for call in result.tool_calls] == [True, False, None, None]
+    assert [row["approved"] for row in rows(result, "tool_calls")] == [True, False, None, None]
+    pauses = rows(result, "pauses")
+    assert [(p["tool_call_id"], p["status"], p["approved"], p["reason"]) for p in pauses[:4]] == [
+        ("a", "resolved", True, None),
+        ("b", "resolved", False, "Not yet."),
+        ("c", "cancelled", None, None),
+        ("d", "open", None, None),
+    ]
+    assert pauses[0]["service_resolved_at"].isoformat() == "2026-11-03T10:00:00+00:00"
+    assert pauses[0]["started_at"] <= pauses[0]["ended_at"]
+
+
+async def test_the_services_own_instants_have_their_own_columns(sse_server):
+    meta = novo("run-meta", createdAt="2026-11-03T10:00:00Z", startedAt=1793700001000)
+    turn = novo("step-terminal", stepNumber=0, modelLabel="m", perf={"firstTokenAt": "2026-11-03T11:00:03+01:00"})
+    sse_server.add_run("r", [meta, *text("Done."), turn, novo("terminal", status="completed")])
+    [row] = rows(await read_run("r"), "results")
+    instants = [row[f"service_{name}_at"].isoformat() for name in ("created", "started", "first_token")]
+    assert (instants, row["model_id"]) == ([f"2026-11-03T10:00:0{n}+00:00" for n in (0, 1, 3)], "m")
+
+
+async def test_passages_index_the_text(sse_server):
+    sse_server.add_answer(answer('See <guideline authority="WHO">rest first</guideline>.'))
+    [passage] = rows(await ask(), "passages")
+    assert list(passage.values())[2:] == [4, 14, "rest first", "guideline", "WHO"]
+
+
+async def test_the_request_and_the_first_token_are_in_the_row(sse_server):
+    result = await ask()
+    info = attrs.evolve(result.info, options={"model": "m", "temperature": 0}, id_labels=("case",), started_at=10.0)
+    [row] = rows(attrs.evolve(result, info=info, first_token_at=10.25), "results")
+    assert (json.loads(row["request_options"]), row["id_labels"]) == (info.options, '["case"]')
+    assert (row["model_id"], row["first_token_seconds"]) == ("m", 0.25)
+
+
 @settings(derandomize=True, max_examples=100)
 @given(st.lists(st.tuples(st.none() | st.integers(0, 2**70), st.integers(0, 2 * 10**15))))
 def test_chunk_rows_turn_back_into_the_log(items):
-    log = [Entry(seq, cursor, "a", "{}", microseconds / 1e6) for seq, (cursor, microseconds) in enumerate(items)]
+    log = [
+        Entry(seq, cursor, "a", "1", microseconds / 1e6, f"e{seq}" if seq % 2 else None)
+        for seq, (cursor, microseconds) in enumerate(items)
+    ]
     assert log_entries(chunk_rows("s", log)) == log

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import attrs
 
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.answer.citations.values import Citation
 from ssepipe.operators.answer.result import Document, Result
 from ssepipe.operators.answer.timeline import Span
 from ssepipe.sinks.tables import run_records, schema
@@ -25,16 +25,17 @@ def result_rows(table: Table, result: Result) -> list[Row]:
 
 
 def _results(result: Result) -> Records:
-    info, (text, citations) = result.info, _answer(result)
+    info = result.info
     yield {
         **fields(result, "status", "error", "finish_reason", "ended_at"),
         **fields(result, "thread_id", "message_id", "request_id", "run_id", "agent_id"),
         **fields(result, "invented_count", "unresolved_ids", "suggestions", "problems"),
         **fields(info, "question", "error_code", "dialect", "parent_id", "started_at", "reconnects"),
         **({} if info.parent_id else usage_fields(result.usage)),
-        "text": text,
+        "text": _text(result),
         "duration_seconds": _duration(info.started_at, result.ended_at),
-        "citation_count": len(citations),
+        "citation_count": len(_spans(result, "citations")),
+        "uncited_count": len(_spans(result, "uncited")),
         "documents": list(map(_document, result.documents)),
         "labels": dict(info.labels),
         "id_labels": info.id_labels,
@@ -47,16 +48,27 @@ def _results(result: Result) -> Records:
     }
 
 
-def _answer(result: Result) -> tuple[str, list[Citation]]:
-    """The text and its citations. An answer that has only documents must not look empty, so they stand in."""
+def _bodies(result: Result) -> list[tuple[int, Result | Document]]:
+    """What makes `results.text`, with where each starts. An answer of only documents must not look empty."""
     if result.text.strip() or result.citations or not result.documents:
-        return result.text, result.citations
-    citations: list[Citation] = []
-    at = 0
-    for document in result.documents:
-        citations += [attrs.evolve(each, start=at + each.start, end=at + each.end) for each in document.citations]
-        at += len(document.content) + len(_BETWEEN_DOCUMENTS)
-    return _BETWEEN_DOCUMENTS.join(document.content for document in result.documents), citations
+        return [(0, result)]
+    starts = accumulate((len(document.content) + len(_BETWEEN_DOCUMENTS) for document in result.documents), initial=0)
+    return list(zip(starts, result.documents, strict=False))
+
+
+def _text(result: Result) -> str:
+    return _BETWEEN_DOCUMENTS.join(
+        body.text if isinstance(body, Result) else body.content for _, body in _bodies(result)
+    )
+
+
+def _spans(result: Result, name: str) -> list[Any]:
+    """The `citations`, `misses` or `uncited`, with offsets into `results.text`."""
+    return [
+        attrs.evolve(span, start=at + span.start, end=at + span.end) if at else span
+        for at, body in _bodies(result)
+        for span in getattr(body, name)
+    ]
 
 
 def _document(document: Document) -> dict[str, Any]:
@@ -69,7 +81,7 @@ def _document(document: Document) -> dict[str, Any]:
 
 def _citations(result: Result) -> Records:
     places = {source.source_id: index for index, source in enumerate(result.sources)}
-    for index, citation in enumerate(_answer(result)[1]):
+    for index, citation in enumerate(_spans(result, "citations")):
         for place in dict.fromkeys(places[source.source_id] for source in citation.sources):
             yield {
                 "citation_index": index,
@@ -81,7 +93,9 @@ def _citations(result: Result) -> Records:
 
 
 def _sources(result: Result) -> Records:
-    counts = Counter(n for citation in _answer(result)[1] for n in {source.source_id for source in citation.sources})
+    counts = Counter(
+        n for citation in _spans(result, "citations") for n in {source.source_id for source in citation.sources}
+    )
     for index, source in enumerate(result.sources):
         yield {"source_index": index, **_source(source, counts[source.source_id])}
 
@@ -126,6 +140,16 @@ def _passages(result: Result) -> Records:
         yield {"passage_index": index, **fields(passage, "start", "end", "text", "kind", "authority")}
 
 
+def _misses(result: Result) -> Records:
+    for index, miss in enumerate(_spans(result, "misses")):
+        yield {"miss_index": index, **fields(miss, "start", "end", "claim", "invented"), **_source_ids(miss.source_id)}
+
+
+def _uncited(result: Result) -> Records:
+    for index, sentence in enumerate(_spans(result, "uncited")):
+        yield {"sentence_index": index, **fields(sentence, "start", "end", "text")}
+
+
 def _source_ids(source_id: int | str | None) -> dict[str, Any]:
     return {"source_id": source_id, "source_key": None if source_id is None else str(source_id)}
 
@@ -142,4 +166,6 @@ _RECORDS: dict[Table, Callable[[Result], Records]] = {
     schema.TURNS: run_records.turns,
     schema.PAUSES: run_records.pauses,
     schema.PASSAGES: _passages,
+    schema.MISSES: _misses,
+    schema.UNCITED: _uncited,
 }

@@ -77,9 +77,10 @@ async def test_each_table_arrives_in_order_in_a_topic_of_its_own(cluster, novo, 
     for table in TABLES:
         found, counter = (cluster.read(), "seq") if table is CHUNKS else (cluster.read(f"runs.{table.name}"), "row")
         for result in results:
-            rows = chunk_rows(result.stream_id, result.log) if table is CHUNKS else result_rows(table, result)
+            log = chunk_rows(result.stream_id, result.log, result.info.fingerprint)
+            rows = log if table is CHUNKS else result_rows(table, result)
             assert [(h["table"], int(h[counter]), h["format"], value) for h, value in found[result.stream_id]] == [
-                (table.name, number, "1", record(table, row)) for number, row in enumerate(rows)
+                (table.name, number, "2", record(table, row)) for number, row in enumerate(rows)
             ]
 
 

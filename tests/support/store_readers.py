@@ -12,7 +12,7 @@ import pytest
 POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 KINDS = ["sqlite", "duckdb", "jsonl", POSTGRES]
 DATABASES = ["sqlite", "duckdb", POSTGRES]
-TABLES = ["results", "chunks", "citations", "sources", "tool_calls", "turns", "pauses", "passages"]
+TABLES = ["results", "chunks", "citations", "sources", "tool_calls", "turns", "pauses", "passages", "misses", "uncited"]
 _OF_THIS_ATTEMPT = {"received_at", "started_at", "ended_at", "duration_seconds", "reconnects", "request_id"}
 _OF_THIS_ATTEMPT |= {"first_token_at", "first_token_seconds"}
 

@@ -9,6 +9,7 @@ import pytest
 
 import ssepipe
 from ssepipe.sinks.tables import TABLES
+from ssepipe.testing import answer, cite, paper, sources
 
 
 @pytest.fixture
@@ -21,10 +22,12 @@ def labelled(result, *labels):
     return [attrs.evolve(result, info=attrs.evolve(result.info, labels=each)) for each in labels]
 
 
-async def test_dtypes_are_real_and_the_same_when_empty(vera):
+async def test_dtypes_are_real_and_the_same_when_empty(vera, sse_server):
     async with ssepipe.Novo() as novo:
         streams = [vera.ask("Why?", keep_chunks=True), novo.run("run_sample", keep_chunks=True)]
         results = [await stream.result() for stream in streams]
+    sse_server.add_answer(answer(sources(paper(5, "A trial")), cite("Rest", 6)))
+    results.append(await vera.ask("Why?", keep_chunks=True).result())
     for table in TABLES:
         full, empty = ssepipe.to_pandas(results, table.name), ssepipe.to_pandas([], table.name)
         assert len(full) and not len(empty)

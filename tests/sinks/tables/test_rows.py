@@ -42,6 +42,8 @@ async def test_an_answer_is_one_row_and_its_citations_join_its_sources(sse_serve
 
 async def test_keys_are_present_and_unique(sse_server):
     results = [await ask(), await read_run()]
+    sse_server.add_answer(answer(sources(paper(5, "A trial")), cite("Rest", 6)))
+    results.append(await ask())
     for table in TABLES:
         keys = [tuple(row[name] for name in table.key) for row in ssepipe.to_arrow(results, table.name).to_pylist()]
         assert keys and len(set(keys)) == len(keys) and not any(None in key for key in keys)
@@ -78,7 +80,7 @@ async def test_a_stock_answer_lists_its_source_parts(sse_server):
     async with ssepipe.AiSdk(sse_server.chat_url) as chat:
         [row] = rows(await chat.ask("Where?").result(), "sources")
     assert (row["kind"], row["title"], row["url"], row["source_id"]) == ("url", "A page", link["url"], None)
-    assert json.loads(row["raw"]) == link
+    assert (json.loads(row["raw"]), row["source_key"]) == (link, "a")
 
 
 async def test_a_worker_is_not_counted_twice(sse_server):
@@ -160,6 +162,20 @@ async def test_the_services_own_instants_have_their_own_columns(sse_server):
     [row] = rows(await read_run("r"), "results")
     instants = [row[f"service_{name}_at"].isoformat() for name in ("created", "started", "first_token")]
     assert (instants, row["model_id"]) == ([f"2026-11-03T10:00:0{n}+00:00" for n in (0, 1, 3)], "m")
+
+
+@pytest.mark.parametrize("in_documents", [False, True])
+async def test_invented_citations_and_uncited_sentences_index_the_text(in_documents, sse_server):
+    texts = [f"{cite('Rest helps', 5)}. Sleep helps too.", f"{cite('Garlic cures it', 99)}."]
+    handouts = [{"title": "T", "content": each} for each in texts]
+    calls = [tool("patientHandout", each, each, id=str(n)) for n, each in enumerate(handouts)]
+    sse_server.add_answer(answer(sources(paper(5, "A trial")), *(calls if in_documents else [" ".join(texts)])))
+    result = await ask(tools=["patientHandout"])
+    [row], [miss], uncited = (rows(result, table) for table in ("results", "misses", "uncited"))
+    assert row["text"][miss["start"] : miss["end"]] == miss["claim"] == "Garlic cures it"
+    assert (miss["source_id"], miss["source_key"], miss["invented"]) == (99, "99", True)
+    assert [row["text"][each["start"] : each["end"]] for each in uncited] == ["Sleep helps too.", "Garlic cures it."]
+    assert row["uncited_count"] == 2
 
 
 async def test_passages_index_the_text(sse_server):

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from reactivex import compose
 
-from ssepipe.operators.answer.citations.part import MarkedPart, Reference
+from ssepipe.operators.answer.citations.linker import Linker
+from ssepipe.operators.answer.citations.part import MarkedPart
 from ssepipe.operators.answer.citations.sources import Source, Sources
 from ssepipe.operators.chunks import Chunk, Data, Finish, ResetStep, Restarted, TextDelta, TextEnd, TextStart
 from ssepipe.operators.chunks.structuring import DecisiveMisfit, build
@@ -20,22 +21,24 @@ class _Resolver(Stage[Chunk, Chunk]):
         self._start_over()
 
     def _start_over(self) -> None:
-        self._sources: dict[object, Source] = {source.source_id: source for source in self._earlier}
+        self._linker = Linker(self._earlier)
         self._open: dict[str, MarkedPart] = {}
         self._parts_opened = 0
         self._latest: MarkedPart | None = None
-        self._waiting: dict[object, list[Reference]] = {}  # by one id that each still lacks
         self._saw_finish = False
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
+        part_id = None
         for chunk in chunks:
             if type(chunk) is not TextDelta:
                 self._see(chunk, out)
+                part_id = None
                 continue
-            part = self._open.get(chunk.id)
-            if part is None:
-                self._see(TextStart(chunk.id), out)
-                part = self._open[chunk.id]
+            if chunk.id != part_id:
+                part_id = chunk.id
+                if part_id not in self._open:
+                    self._see(TextStart(part_id), out)
+                part = self._open[part_id]
             if part.idle and (delta := chunk.delta) and "<" not in delta:
                 part.pieces.append(delta)
                 out.append(chunk)
@@ -48,7 +51,7 @@ class _Resolver(Stage[Chunk, Chunk]):
         if isinstance(chunk, TextStart | TextEnd) and (part := self._open.pop(chunk.id, None)):
             part.close(out)
         if isinstance(chunk, TextStart):
-            part = self._open[chunk.id] = MarkedPart(chunk.id, self._parts_opened, self._limit, self._refer)
+            part = self._open[chunk.id] = MarkedPart(chunk.id, self._parts_opened, self._limit, self._linker)
             if self._latest:
                 part.follow(self._latest)
             self._latest = part
@@ -62,19 +65,7 @@ class _Resolver(Stage[Chunk, Chunk]):
             self._saw_finish = chunk.finish_reason in (None, "stop", "tool-calls")
         out.append(chunk)
         if isinstance(chunk, Sources):
-            self._sources |= {source.source_id: source for source in chunk.data.sources}
-            for source in chunk.data.sources:
-                for reference in self._waiting.pop(source.source_id, ()):
-                    self._refer(reference, out)
-
-    def _refer(self, reference: Reference, out: list[Chunk]) -> None:
-        ids, found = reference.source_ids, reference.found
-        while len(found) < len(ids):  # from where it last stopped, since sources may come one at a time
-            if (source := self._sources.get(ids[len(found)])) is None:
-                self._waiting.setdefault(ids[len(found)], []).append(reference)
-                return
-            found.append(source)
-        out.append(reference.mark())
+            self._linker.add(chunk.data.sources, out)
 
     def _close_all(self, out: list[Chunk], *, cut: bool) -> None:
         for part in self._open.values():
@@ -84,10 +75,7 @@ class _Resolver(Stage[Chunk, Chunk]):
     def end(self, error: Exception | None, out: list[Chunk]) -> Exception | None:
         self._close_all(out, cut=not self._saw_finish)
         # After a cut, the source may simply not have arrived.
-        invented = self._saw_finish and self._knows_all_sources
-        waiting = [reference for references in self._waiting.values() for reference in references]
-        for reference in sorted(waiting, key=lambda reference: (reference.part, reference.start)):
-            out += reference.last_marks(self._sources, all_arrived=invented)
+        self._linker.close(out, all_arrived=self._saw_finish and self._knows_all_sources)
         return error
 
 

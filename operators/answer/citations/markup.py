@@ -8,6 +8,8 @@ from functools import lru_cache
 
 import attrs
 
+from ssepipe.operators.answer.citations.spacing import Gap, gap_of
+
 PASSAGES = ("guideline", "drug")
 OWN_TAGS = ("cite", "calculator", *PASSAGES)
 KNOWN_TAGS = (*OWN_TAGS, "br", "sup", "sub")
@@ -38,6 +40,8 @@ class Tag:
     closing: bool
     empty: bool
     """Whether it closes itself."""
+    gap: Gap | None
+    gap_after_closing_tag: Gap | None
     authority: str | None
     source_ids: tuple[int | None, ...]
     """The sources that its `index` names, each once. None stands for an entry that names none."""
@@ -50,22 +54,25 @@ def parse_tag(text: str) -> Tag | None:
     if not _TAG.fullmatch(text):
         return None
     spelling = re.split(r"[\s/>]", text.lstrip("</"), maxsplit=1)[0]
-    name, closing = spelling.lower(), text[1] == "/"
+    name, closing, empty = spelling.lower(), text[1] == "/", text[-2] == "/"
     pairs = _ATTRIBUTE.findall(text, len(spelling) + 1)
     attributes = {key.lower(): value[1:-1] if value[0] in "\"'" else value for key, value in pairs}
     is_text = text[-2].isspace() and not (attributes or closing or name in KNOWN_TAGS)
     source_ids = _source_ids(attributes.get("index", ""))
-    return Tag(name, spelling, closing, text[-2] == "/", attributes.get("authority"), source_ids, is_text)
+    gap, wider_gap = (gap_of(name, closing, empty, after_closing_tag=after) for after in (False, True))
+    return Tag(name, spelling, closing, empty, gap, wider_gap, attributes.get("authority"), source_ids, is_text)
 
 
 parse_short_tag = lru_cache(maxsize=4096)(parse_tag)
 """`parse_tag` with a cache, for tags up to `LONGEST_CACHED` characters."""
 
 
-def is_half_a_known_tag(text: str) -> bool:
-    """Whether `text`, left by a cut, is the start of a tag and so no word of the answer."""
-    starts = (f"<{slash}{name} " for slash in ("", "/") for name in KNOWN_TAGS)
-    return len(text) > 1 and ">" not in text and any(text.startswith(s) or s.startswith(text) for s in starts)
+def without_half_tag(text: str) -> str:
+    """`text` without the start of a known tag at its end, which a cut left and is no word of the answer."""
+    before, bracket, rest = text.rpartition("<")
+    starts = (f"{slash}{name} " for slash in ("", "/") for name in KNOWN_TAGS)
+    is_half = bracket and rest and ">" not in rest and any(rest.startswith(s) or s.startswith(rest) for s in starts)
+    return before if is_half else text
 
 
 def _source_ids(index: str) -> tuple[int | None, ...]:

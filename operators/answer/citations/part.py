@@ -1,52 +1,30 @@
 """One text part: strips its tags and notes the spans that they mark."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 import attrs
 
-from ssepipe.operators.answer.citations import markup
 from ssepipe.operators.answer.citations.code import CodeTracker
-from ssepipe.operators.answer.citations.markup import KNOWN_TAGS, LONGEST_CACHED, OWN_TAGS, PASSAGES, Tag
+from ssepipe.operators.answer.citations.linker import Linker
+from ssepipe.operators.answer.citations.markup import (
+    KNOWN_TAGS,
+    LONGEST_CACHED,
+    OWN_TAGS,
+    PASSAGES,
+    Tag,
+    parse_short_tag,
+    parse_tag,
+    split_at_tags,
+    without_half_tag,
+)
 from ssepipe.operators.answer.citations.sentences import LOOK_BACK, last_sentence
-from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.answer.citations.spacing import Gap, gap_of, power_signs, would_fuse
-from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, Mark, PassageMarked, TagDropped
+from ssepipe.operators.answer.citations.spacing import Gap, power_signs, would_fuse
+from ssepipe.operators.answer.citations.values import Cited, PassageMarked, TagDropped
 from ssepipe.operators.chunks import Chunk, TextDelta
 from ssepipe.operators.values.errors import LimitExceeded
 
 _DEEPEST = 8
 _LONGEST_NAME = 40
+_NUMBERS = Gap.NUMBERS
 _ALWAYS_RESCANNED = 2048  # longer held text is scanned again only as it grows by an eighth, to stay linear
-
-
-@attrs.define
-class Reference:
-    """A tag that cites sources, which may not have arrived yet."""
-
-    part_id: str
-    part: int
-    source_ids: tuple[int | None, ...]
-    start: int
-    claim: str | None
-    """None for a calculator."""
-    found: list[Source]
-    """The sources of the first ids, as far as they have been looked up."""
-
-    def mark(self) -> Mark:
-        """The mark for the sources that were found."""
-        if self.claim is None:
-            return CardPlaced(self.part_id, self.part, self.start, self.found[0])
-        return Cited(self.part_id, self.part, self.start, self.start + len(self.claim), self.claim, self.found)
-
-    def last_marks(self, sources: Mapping[Any, Source], *, all_arrived: bool) -> list[Chunk]:
-        """The marks to make when no more sources will come."""
-        self.found = [sources[id] for id in self.source_ids if id in sources]
-        claim = self.claim or ""
-        span = self.start, self.start + len(claim), claim
-        missing = [id for id in self.source_ids if id not in sources]
-        missed = [CitationMissed(self.part_id, self.part, id, all_arrived or id is None, *span) for id in missing]
-        return [self.mark(), *missed] if self.found else [*missed]
 
 
 @attrs.define
@@ -58,10 +36,10 @@ class _OpenSpan:
 
 
 class MarkedPart:
-    """Takes a part's deltas, however they are cut. `refer` is called with each reference and the list of marks."""
+    """Takes a part's deltas, however they are cut."""
 
-    def __init__(self, part_id: str, number: int, limit: int, refer: Callable[[Reference, list[Chunk]], None]):
-        self.id, self._number, self._limit, self._refer = part_id, number, limit, refer
+    def __init__(self, part_id: str, number: int, limit: int, linker: Linker) -> None:
+        self.id, self._number, self._limit, self._linker = part_id, number, limit, linker
         self.pieces: list[str] = []
         """The text so far, without tags. No piece is empty."""
         self.idle = True
@@ -71,7 +49,7 @@ class MarkedPart:
         self._rescan_at = 0
         self._measured = self._length = 0  # the length of the first `_measured` pieces
         self._spans: dict[str, list[_OpenSpan]] = {name: [] for name in ("cite", *PASSAGES)}
-        self._gap = Gap.NOTHING  # left by the tags since the last piece
+        self._gap: Gap | None = None  # left by the tags since the last piece
         self._closed_at = -1  # how many pieces there were at the last closing tag
         self._power_end = ""
         self._code, self._code_read = CodeTracker(), 0
@@ -82,27 +60,53 @@ class MarkedPart:
         self._previous, previous._previous = previous, None  # one step back is enough
         self._gap, self.idle = previous._gap, not previous._gap
 
-    def feed(self, chunk: TextDelta, out: list[Chunk], *, final: bool = False, cut: bool = False) -> None:
-        """Append to `out` the text that is certain by now, and then its marks."""
-        pieces = self.pieces
-        first = len(pieces)
-        marks: list[Chunk] = []
+    def feed(self, chunk: TextDelta, out: list[Chunk], final: bool = False) -> None:
+        """Append to `out` the text that is certain by now, and then its marks. If `final`, no more text comes."""
         text = self._held + chunk.delta
+        pieces, first_piece, first_mark = self.pieces, len(self.pieces), len(out)
         try:
             if len(text) < self._rescan_at and not final:
                 self._held = text
-            else:
-                self._held, self._rescan_at = "", 0
-                self._held = self._scan(text, marks, final, cut)
-        finally:  # the words ahead of a tag that is too long did arrive
+                return
+            self._held, self._rescan_at = "", 0
+            tokens = split_at_tags(text)
+            last, index, at = len(tokens) - 1, 0, 0
+            while True:
+                if words := tokens[index]:
+                    self._write(words) if self._gap else pieces.append(words)
+                if index == last:
+                    return
+                raw = tokens[index + 1]
+                size = len(raw)
+                if size > self._limit:
+                    raise LimitExceeded(f"a tag is longer than {self._limit:,} characters (held_markup)")
+                index += 2
+                at += len(words) + size
+                if not (tag := raw[-1] == ">" and (parse_short_tag if size <= LONGEST_CACHED else parse_tag)(raw)):
+                    if not final:
+                        self._held = raw
+                        if size > _ALWAYS_RESCANNED:
+                            self._rescan_at = min(size + size // 8, self._limit + 1)
+                        return
+                    self._write("<")  # it never became a tag, but one may begin inside it
+                    tokens = split_at_tags(raw[1:])
+                    last, index, at = len(tokens) - 1, 0, at - size + 1
+                elif tag.name in OWN_TAGS:
+                    self._own_tag(tag, out)
+                elif not self._other_tag(tag, text, at - size, at, out, final):
+                    self._held = text[at - size :]
+                    return
+        finally:  # also for the words ahead of a tag that is too long
             self.idle = not (self._held or self._gap)
-            if len(pieces) > first or chunk.provider_metadata is not None:
-                out.append(TextDelta(self.id, "".join(pieces[first:]), chunk.provider_metadata, cursor=chunk.cursor))
-            out += marks
+            if len(pieces) > first_piece or chunk.provider_metadata is not None:
+                delta = "".join(pieces[first_piece:])
+                out.insert(first_mark, TextDelta(self.id, delta, chunk.provider_metadata, cursor=chunk.cursor))
 
     def close(self, out: list[Chunk], *, cut: bool = False) -> None:
         """End the part. If it was `cut`, half a tag is dropped and half a claim is not cited."""
-        self.feed(TextDelta(self.id, ""), out, final=True, cut=cut)
+        if cut:
+            self._held = without_half_tag(self._held)
+        self.feed(TextDelta(self.id, ""), out, final=True)
         claims = self._spans["cite"]
         if cut and claims and claims[-1].next_piece is None:
             claims.pop()
@@ -111,39 +115,8 @@ class MarkedPart:
                 span = spans.pop()
                 self._close_span(span, span.next_piece, out)
 
-    def _scan(self, text: str, marks: list[Chunk], final: bool, cut: bool) -> str:
-        """Returns what must be held back."""
-        tokens = markup.split_at_tags(text)
-        at = 0
-        while True:
-            for index in range(0, len(tokens), 2):
-                if words := tokens[index]:
-                    self._write(words) if self._gap else self.pieces.append(words)
-                if index + 1 == len(tokens):
-                    return ""
-                raw = tokens[index + 1]
-                size = len(raw)
-                if size > self._limit:
-                    raise LimitExceeded(f"a tag is longer than {self._limit:,} characters (held_markup)")
-                at += len(words) + size
-                tag = markup.parse_short_tag(raw) if size <= LONGEST_CACHED else markup.parse_tag(raw)
-                if tag is None:
-                    break
-                if tag.name in OWN_TAGS:
-                    self._own_tag(tag, marks)
-                elif not self._other_tag(tag, text, at - size, at, marks, final):
-                    return text[at - size :]
-            if not final:
-                if size > _ALWAYS_RESCANNED:
-                    self._rescan_at = min(size + size // 8, self._limit + 1)
-                return raw
-            if cut and markup.is_half_a_known_tag(raw):
-                return ""
-            self._write("<")  # it never became a tag, but one may begin inside it
-            tokens, at = markup.split_at_tags(raw[1:]), at - size + 1
-
     def _write(self, words: str) -> None:
-        gap, self._gap = self._gap, Gap.NOTHING
+        gap, self._gap = self._gap, None
         if gap and not words[0].isspace() and would_fuse(gap, self._tail(), words):
             for spans in self._spans.values():
                 for span in spans:
@@ -153,12 +126,14 @@ class MarkedPart:
         self.pieces.append(words)
 
     def _leave_gap(self, tag: Tag) -> None:
-        count = len(self.pieces)
-        gap = gap_of(tag, after_closing_tag=self._closed_at == count)
-        if gap > self._gap:
-            self._gap = gap
+        pieces = self.pieces
+        gap = tag.gap_after_closing_tag if self._closed_at == len(pieces) else tag.gap
         if tag.closing:
-            self._closed_at = count
+            self._closed_at = len(pieces)
+        if gap is _NUMBERS and pieces and pieces[-1][-1].isalpha():  # most citations: the next delta stays cheap
+            return
+        if gap and gap > (self._gap or 0):
+            self._gap = gap
 
     def _own_tag(self, tag: Tag, marks: list[Chunk]) -> None:
         self._leave_gap(tag)
@@ -167,7 +142,7 @@ class MarkedPart:
             if spans:
                 self._close_span(spans.pop(), None, marks)
         elif spans is None:
-            self._cite(tag, self._offset(), None, marks)
+            self._cite(tag, self._offset(), "", marks)
         elif not tag.empty:
             if spans and spans[-1].next_piece is None:
                 spans[-1].next_piece = len(self.pieces)
@@ -228,8 +203,9 @@ class MarkedPart:
         start, end = last_sentence(recent)
         self._cite(tag, offset - len(recent) + start, recent[start:end], marks)
 
-    def _cite(self, tag: Tag, start: int, claim: str | None, marks: list[Chunk]) -> None:
-        self._refer(Reference(self.id, self._number, tag.source_ids, start, claim, []), marks)
+    def _cite(self, tag: Tag, start: int, claim: str, marks: list[Chunk]) -> None:
+        mark = Cited(self.id, self._number, start, start + len(claim), claim, [])
+        self._linker.link(mark, tag.source_ids, tag.name != "cite", marks)
 
     def _recent(self, piece: int) -> str:
         """Up to `LOOK_BACK` characters before a piece."""

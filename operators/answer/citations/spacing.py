@@ -3,8 +3,6 @@
 import re
 from enum import IntEnum
 
-from ssepipe.operators.answer.citations.markup import Tag
-
 LONGEST_POWER = 120  # characters, with the closing tag
 
 _LINE_TAG = re.compile(r"[uod]l|li|d[dt]|p|pre|div|h[1-6r]|blockquote|t(?:able|head|body|foot|r)|caption|section")
@@ -26,7 +24,6 @@ _ONE_TERM = re.compile(r"[-+−–]?[\w.,]*[-+−]?|\([^()]*\)|\[[^\[\]]*\]")
 class Gap(IntEnum):
     """What a dropped tag keeps apart. Of several tags in a row, the greatest counts."""
 
-    NOTHING = 0
     NUMBERS = 1
     WORDS = 2
     ELEMENTS = 3  # words, and a number from a sign or a decimal point
@@ -43,20 +40,19 @@ _WOULD_FUSE = {
 }
 
 
-def gap_of(tag: Tag, *, after_closing_tag: bool) -> Gap:
-    """The gap that `tag` leaves."""
-    name = tag.name
+def gap_of(name: str, closing: bool, empty: bool, *, after_closing_tag: bool) -> Gap | None:
+    """The gap that a tag leaves."""
     if _LINE_TAG.fullmatch(name):
         return Gap.LINES
     if name in _CELL_TAGS:
         return Gap.CELLS
     if name == "sub":
         return Gap.NUMBERS
-    if after_closing_tag and not (tag.closing or tag.empty):
+    if after_closing_tag and not (closing or empty):
         return Gap.ELEMENTS if name in _INLINE_TAGS else Gap.CELLS
-    if tag.empty or name not in _INLINE_TAGS:
+    if empty or name not in _INLINE_TAGS:
         return Gap.WORDS
-    return Gap.NUMBERS if name == "cite" else Gap.NOTHING
+    return Gap.NUMBERS if name == "cite" else None
 
 
 def would_fuse(gap: Gap, before: str, after: str) -> bool:

@@ -63,10 +63,9 @@ def _plain_inputs(result: Result) -> dict[str, Any]:
 
 def _documents(result: Result) -> dict[str, Any]:
     """The documents, their problems, and the counts of misses with theirs added."""
-    sources = {source.source_id: source for source in result.sources}
     all_arrived = result.status.whole and result.info.knows_all_sources
     read = [
-        read_document(call.name, call.input, sources, all_arrived=all_arrived)
+        read_document(call.name, call.input, result.sources, all_arrived=all_arrived)
         for call in result.tool_calls
         if call.name in DOCUMENT_TOOLS and call.input
     ]

@@ -1,10 +1,10 @@
 """Handouts and prior authorisation letters, which Vera writes as a tool's input."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
-from ssepipe.operators.answer.citations.part import MarkedPart, Reference
+from ssepipe.operators.answer.citations.linker import Linker
+from ssepipe.operators.answer.citations.part import MarkedPart
 from ssepipe.operators.answer.citations.placing import PlacedMarks
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.values import TagDropped
@@ -16,17 +16,15 @@ from ssepipe.operators.values.json_text import whole_characters
 _WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 
 
-def read_document(
-    kind: str, given: Any, sources: Mapping[int | str, Source], *, all_arrived: bool
-) -> tuple[Document, list[str]]:
+def read_document(kind: str, given: Any, sources: list[Source], *, all_arrived: bool) -> tuple[Document, list[str]]:
     """The document without its markup, and its problems. If `all_arrived`, an id not in `sources` is invented."""
     fields = given if isinstance(given, dict) else {"content": given}
     title = typed(fields.get("title"), str)
     # Only the handout's fields are specified. Whatever shape another has, its words must be shown.
     rest = {name: value for name, value in fields.items() if name != "title" or title is None}
-    content, marks, references = _unmarked(typed(fields.get("content"), str) or _as_markdown(rest))
-    for reference in references:
-        marks += reference.last_marks(sources, all_arrived=all_arrived)
+    linker = Linker(sources)
+    content, marks = _unmarked(typed(fields.get("content"), str) or _as_markdown(rest), linker)
+    linker.close(marks, all_arrived=all_arrived)
     plain_fields = without_markup(fields, marks)
     placed = PlacedMarks()
     placed.add(content, marks)
@@ -34,13 +32,12 @@ def read_document(
     return document, placed.problems("a document")
 
 
-def _unmarked(markup: str) -> tuple[str, list[Chunk], list[Reference]]:
-    references: list[Reference] = []
+def _unmarked(markup: str, linker: Linker) -> tuple[str, list[Chunk]]:
     out: list[Chunk] = []
-    part = MarkedPart("", 0, len(markup), lambda reference, _: references.append(reference))
+    part = MarkedPart("", 0, len(markup), linker)
     part.feed(TextDelta("", whole_characters(markup)), out)
     part.close(out)
-    return "".join(part.pieces), out, references
+    return "".join(part.pieces), out
 
 
 def without_markup(value: Any, dropped: list[Chunk] | None = None) -> Any:
@@ -51,7 +48,7 @@ def without_markup(value: Any, dropped: list[Chunk] | None = None) -> Any:
         return [without_markup(inner, dropped) for inner in value]
     if not isinstance(value, str):
         return value
-    text, marks, _ = _unmarked(value)
+    text, marks = _unmarked(value, Linker(()))
     if dropped is not None:
         dropped += [mark for mark in marks if isinstance(mark, TagDropped)]
     return text

@@ -41,6 +41,8 @@ class StreamInfo:
     """The labels that identify the stream to its user. `Archive` adds them to every table."""
     options: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
     """The request's options, apart from its question and history."""
+    endpoint: str | None = None
+    """For a row of a batch, a digest of the address that was asked."""
     # For a delegated stream, the stream whose receipt already includes its cost.
     parent_id: str | None = None
     # The cursor that it was attached after. Such a stream lacks its beginning.

@@ -19,18 +19,24 @@ _TEX = str.maketrans({sign: f"\\{sign}" for sign in "&%$#_"} | {s: f"{{\\text{n}
 
 
 def to_csl_json(result: Result, *, cited_only: bool = False) -> str:
-    items = [_csl_item(reference, result.status) for reference in _listed(result, cited_only)]
-    return json.dumps(items, ensure_ascii=False, indent=2) + "\n"
+    return csl_json(_listed(result, cited_only))
 
 
 def to_bibtex(result: Result, *, cited_only: bool = False) -> str:
-    entries = [_bibtex_entry(reference, result.status) for reference in _listed(result, cited_only)]
-    warning = _status_note(result.status)
-    return "\n".join([f"% {warning}.\n", *entries] if warning else entries)
+    entries, warning = bibtex(_listed(result, cited_only)), _status_note(result.status)
+    return "\n".join(filter(None, [warning and f"% {warning}.\n", entries]))
 
 
-def _listed(result: Result, cited_only: bool) -> list[Reference]:
-    return [reference for reference in references(result) if reference.used or not cited_only]
+def csl_json(listed: list[tuple[Reference, Status]]) -> str:
+    return json.dumps([_csl_item(*entry) for entry in listed], ensure_ascii=False, indent=2) + "\n"
+
+
+def bibtex(listed: list[tuple[Reference, Status]]) -> str:
+    return "\n".join(_bibtex_entry(*entry) for entry in listed)
+
+
+def _listed(result: Result, cited_only: bool) -> list[tuple[Reference, Status]]:
+    return [(reference, result.status) for reference in references(result) if reference.used or not cited_only]
 
 
 def _csl_item(reference: Reference, status: Status) -> dict[str, Any]:

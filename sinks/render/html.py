@@ -2,6 +2,7 @@
 
 import uuid
 from functools import cache
+from html import escape
 from importlib import resources
 
 from ssepipe.operators.answer.result import Result
@@ -23,13 +24,23 @@ _PAGE = """<!doctype html>
 <html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Answer</title></head>
+<title>{}</title></head>
 <body style="max-width: 54rem; margin: 2rem auto; padding: 0 1rem">{}</body></html>
 """
 
 
 def to_html(result: Result, *, page: bool = False, live: bool = False) -> str:
     """`live` is for an answer that is still arriving, and so is not yet to be called incomplete."""
+    fragment = f"<style>{style()}</style>\n{card(result, live=live)}"
+    return as_page("Answer", fragment) if page else fragment
+
+
+def as_page(title: str, body: str) -> str:
+    return _PAGE.format(escape(title), body)
+
+
+def card(result: Result, *, live: bool = False) -> str:
+    """Without its `style`, which a page with many answers needs only once."""
     numbered = references(result)
     anchor = f"source-{uuid.uuid4().hex[:8]}"  # one page may show an answer twice
     writer, numbers = HtmlWriter(numbered, anchor), source_numbers(numbered)
@@ -57,13 +68,11 @@ def to_html(result: Result, *, page: bool = False, live: bool = False) -> str:
         "" if live else activity.tools(result, live=False),
     ]
     # Without the ignore classes, a notebook would read the text between two dollar signs as TeX.
-    view = '<div class="ssepipe tex2jax_ignore mathjax_ignore">' + "\n".join(filter(None, sections)) + "</div>"
-    fragment = f"<style>{_style()}</style>\n{view}"
-    return _PAGE.format(fragment) if page else fragment
+    return '<div class="ssepipe tex2jax_ignore mathjax_ignore">' + "\n".join(filter(None, sections)) + "</div>"
 
 
 @cache
-def _style() -> str:
+def style() -> str:
     return resources.files(__package__).joinpath("view.css").read_text("utf-8")
 
 

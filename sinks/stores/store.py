@@ -82,6 +82,12 @@ class Store(SharedSink, ABC):
                 raise SinkError("it holds no streams of ssepipe's")
             yield connection
 
+    def streams(self) -> list[StreamInfo]:
+        """What it holds, which is nothing until the first stream is written."""
+        with suppress(FileNotFoundError), self._explaining(), closing(self._connect(writing=False)) as connection:
+            return connection.streams() if connection.holds_store() else []
+        return []
+
     def open(self, stream: StreamInfo) -> Stored | None:
         stream_id = storable(stream.stream_id)
         with self._lock:

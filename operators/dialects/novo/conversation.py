@@ -7,6 +7,13 @@ from ssepipe.operators.answer.result import Result
 
 
 class Said(NamedTuple):
+    """One message of a run's conversation.
+
+    Attributes:
+        role: Who said it.
+        text: What was said.
+    """
+
     role: Literal["assistant", "user"]
     text: str
 

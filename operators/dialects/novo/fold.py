@@ -33,7 +33,7 @@ class RunFold(Details):
         self.worker = worker
         self._steps = 0
         self._approvals = Approvals()
-        self._places: dict[tuple[str, object], int] = {}  # by collection and key
+        self._indexes: dict[tuple[str, object], int] = {}  # by collection and key
         self._open: dict[str, p.PauseOpened] = {}
         self._open_approvals: set[str] = set()
         self._pause_of_call: dict[tuple[str | None, str | None], str] = {}
@@ -43,14 +43,14 @@ class RunFold(Details):
         if kind is TextDelta:
             if self.state.progress:
                 self._change(progress=None)
-            self._go_on()
+            self._update_status()
         elif kind is StartStep:
             self._steps += 1
-            self._go_on()
+            self._update_status()
         else:
             self._approvals.see(chunk)
-            if isinstance(chunk, DataChunk) and (sound := well_typed(chunk)):
-                self._see_data(sound)
+            if isinstance(chunk, DataChunk) and (checked := well_typed(chunk)):
+                self._see_data(checked)
 
     def fields(self, result: "Result") -> Mapping[str, Any]:
         state, ids = self.state, result.info.ids
@@ -144,7 +144,8 @@ class RunFold(Details):
     def _pause(self, opened: p.PauseOpened) -> None:
         request = opened.request or p.InputRequest()
         key = opened.key
-        self._put("pauses", key, Pause(opened))
+        self._put("pauses", key, pause := Pause(opened))
+        self._change(unresolved_pauses=self._collection("unresolved_pauses").with_item(key, pause))
         self._open[key] = opened
         if request.kind == "approval_request":
             self._open_approvals.add(key)
@@ -153,7 +154,7 @@ class RunFold(Details):
         self.timeline.begin("pause", key, opened.tool_name or request.kind or "")
         self._change(progress=None)
         self._clear_worker_progress(opened.worker_ref)
-        self._go_on()
+        self._update_status()
 
     def _resume(self, closed: p.PauseClosed) -> None:
         key = closed.id or ""
@@ -162,13 +163,14 @@ class RunFold(Details):
             key = by_call if by_call in self._open else key
         earlier = self._get("pauses", key)
         self._put("pauses", key, Pause(earlier and earlier.opened, closed))
+        self._change(unresolved_pauses=self._collection("unresolved_pauses").without(key))
         self._open.pop(key, None)
         self._open_approvals.discard(key)
         self.timeline.finish("pause", key)
-        self._go_on()
+        self._update_status()
 
-    def _go_on(self) -> None:
-        """The run is under way, so its open pauses decide its status."""
+    def _update_status(self) -> None:
+        """Derive the status of an active run from its open pauses."""
         status = self.state.status
         if status is RunStatus.RUNNING and not (self._open or self.state.paused):
             return
@@ -183,14 +185,14 @@ class RunFold(Details):
         self._change(paused=False, progress=None, worker_progress=RunState().worker_progress)
 
     def _get(self, name: str, key: str | None) -> Any:
-        place = self._places.get((name, key))
-        return None if place is None else self._collection(name)[place]
+        index = self._indexes.get((name, key))
+        return None if index is None else self._collection(name)[index]
 
     def _put(self, name: str, key: str | None, item: object) -> None:
         """Replace the item with this key in a collection of the state, or else add it."""
         items = self._collection(name)
-        place = len(items) if key is None else self._places.setdefault((name, key), len(items))
-        self._change(**{name: items.with_item(place, item)})
+        index = len(items) if key is None else self._indexes.setdefault((name, key), len(items))
+        self._change(**{name: items.with_item(index, item)})
 
     def _collection(self, name: str) -> Any:
         return getattr(self.state, name)

@@ -1,4 +1,4 @@
-"""Chunks keep a mistyped field as it came. What is derived from them must be able to trust its types."""
+"""Clears a chunk's mistyped fields, so that code which reads it can rely on the declared types."""
 
 import copy
 from typing import TypeVar

@@ -8,31 +8,40 @@ from rpds import HashTrieMap
 
 from ssepipe.operators.chunks import DataChunk
 from ssepipe.operators.dialects.novo import payloads as p
-from ssepipe.operators.dialects.novo.series import Series
+from ssepipe.operators.dialects.novo.series import LinkedSeries, Series
 from ssepipe.operators.dialects.novo.timing import FirstResponse
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, TerminalReason
 
 
 class Pause(NamedTuple):
-    """An approval or a question. `opened` is None if only its resolution was seen."""
+    """A wait for an approval or for the answer to a question.
+
+    Attributes:
+        opened: Its start, or None if only its end was seen.
+        closed: Its end, or None while it is unresolved.
+    """
 
     opened: p.PauseOpened | None
     closed: p.PauseClosed | None = None
 
     @property
     def id(self) -> str | None:
+        """Novo's id for the pause."""
         return self._either.id
 
     @property
     def tool_name(self) -> str | None:
+        """The tool whose call waits."""
         return self._either.tool_name
 
     @property
     def request(self) -> p.InputRequest | None:
+        """What is asked, if the start of the pause was seen."""
         return self.opened.request if self.opened else None
 
     @property
     def kind(self) -> str | None:
+        """Either "approval_request" or "question"."""
         return (self.request.kind if self.request else None) or (self.closed.kind if self.closed else None)
 
     @property
@@ -41,35 +50,64 @@ class Pause(NamedTuple):
 
 
 class UserTurn(NamedTuple):
-    """A message that Novo held back and then delivered."""
+    """A message from the user that Novo queued and then delivered during the run.
+
+    Attributes:
+        id: The `followup_id` that Novo returned when it queued the message.
+        text: The message.
+        queued_at: When it was queued. Read it with `instant()`.
+        after_steps: How many model steps came before it.
+    """
 
     id: str | None
     text: str
     queued_at: p.Instant
-    after_steps: int  # how many model steps came before it
+    after_steps: int
 
 
 @attrs.frozen(kw_only=True, repr=False)
 class RunState:
-    """It never changes. Its collections are persistent ones, so that successive states share them."""
+    """A run as it stands after one chunk.
+
+    It is immutable. Successive states share their collections, which read and compare like lists.
+
+    Attributes:
+        meta: The latest metadata of the run or worker.
+        status: Its current status.
+        ended: Whether the terminal chunk has arrived.
+        terminal_reason: Why Novo ended it early, if it did.
+        error: The details of a failure.
+        paused: Whether it waits for a person or a worker.
+        progress: The progress line to show now, if any.
+        worker_progress: The progress lines of workers on this stream, by worker ref.
+        heartbeat: The latest heartbeat.
+        workspace: The latest state of the workspace.
+        browser_sessions: The latest state of each browser session.
+        tasks: The latest card of each delegated task.
+        pauses: Every approval and question, in order.
+        unresolved_pauses: Those without a resolution, even if the run is over. See also `open_pauses`.
+        user_turns: The user's messages that were delivered during the run.
+        incidents: The chunks that reported clipped tool results, compactions and outages.
+        turns: The finished turns.
+        usage: The receipt for the run and its workers, once it has arrived.
+    """
 
     meta: p.Meta | None = None
     status: RunStatus | None = None
-    ended: bool = False  # whether the terminal chunk has arrived
+    ended: bool = False
     terminal_reason: TerminalReason | None = None
     error: p.RunError | None = None
-    paused: bool = False  # it waits for a person or a worker
+    paused: bool = False
 
     progress: p.ProgressLine | None = None
-    # Lines on this stream that are a worker's, by its ref.
     worker_progress: Mapping[str, p.ProgressLine] = attrs.Factory(HashTrieMap)
-    heartbeat: p.Beat | None = None  # the latest
+    heartbeat: p.Beat | None = None
     workspace: p.WorkspaceInfo | None = None
     browser_sessions: Sequence[p.BrowserStatus] = attrs.Factory(Series)
     tasks: Sequence[p.TaskCard] = attrs.Factory(Series)
     pauses: Sequence[Pause] = attrs.Factory(Series)
+    unresolved_pauses: Sequence[Pause] = attrs.Factory(LinkedSeries)
     user_turns: Sequence[UserTurn] = attrs.Factory(Series)
-    # Clipped tool results, compactions, and tool servers or connections that were unavailable.
     incidents: Sequence[DataChunk] = attrs.Factory(Series)
 
     turns: Sequence[p.Turn] = attrs.Factory(Series)
@@ -80,10 +118,10 @@ class RunState:
         return f"<RunState {self.status}: {len(self.turns)} turns, {len(self.tasks)} tasks, {len(self.pauses)} pauses>"
 
     @property
-    def open_pauses(self) -> list[Pause]:
+    def open_pauses(self) -> Sequence[Pause]:
         """The approvals and questions that can still be answered."""
         over = self.ended or (self.status and self.status.final)
-        return [] if over else [pause for pause in self.pauses if pause.closed is None]
+        return [] if over else self.unresolved_pauses
 
     @property
     def first_turn(self) -> p.Turn | None:
@@ -93,4 +131,5 @@ class RunState:
 
     @property
     def first_response(self) -> FirstResponse:
+        """The stages of the time to the first response."""
         return FirstResponse.of(self.meta, self.first_turn)

@@ -23,17 +23,29 @@ def instant(value: Instant) -> datetime | None:
 
 
 class FirstResponse(NamedTuple):
-    """Five consecutive stages. One whose start or end is unknown is None."""
+    """The time to a run's first response, in five consecutive stages of milliseconds.
 
-    queue_ms: float | None  # accepted, until the workflow executes
-    bootstrap_ms: float | None  # until the first turn starts
-    preparation_ms: float | None  # until its context is ready
-    request_ms: float | None  # until the model is asked
-    first_token_ms: float | None  # until the model's first content
-    degraded: bool  # the turn includes a recovery, so leave it out of comparisons
+    A stage whose start or end is unknown is None.
+
+    Attributes:
+        queue_ms: From acceptance until the run executes.
+        bootstrap_ms: From then until the first turn starts.
+        preparation_ms: From then until the context is ready.
+        request_ms: From then until the model is asked.
+        first_token_ms: From then until the model's first content.
+        degraded: Whether the turn includes a recovery. If so, leave it out of comparisons.
+    """
+
+    queue_ms: float | None
+    bootstrap_ms: float | None
+    preparation_ms: float | None
+    request_ms: float | None
+    first_token_ms: float | None
+    degraded: bool
 
     @classmethod
     def of(cls, meta: Meta | None, turn: Turn | None) -> "FirstResponse":
+        """Compute the stages from a run's metadata and its first turn."""
         meta, turn = meta or Meta(), turn or Turn()
         perf = typed(turn.perf, Perf) or Perf()
         in_turn = (perf.turn_started_at, perf.context_ready_at, perf.model_request_at, perf.first_token_at)
@@ -48,7 +60,7 @@ class FirstResponse(NamedTuple):
 
     @property
     def total_ms(self) -> float | None:
-        """None unless every stage is known."""
+        """The sum of the stages, or None unless every one is known."""
         known = [duration for duration in self.stages.values() if duration is not None]
         return sum(known) if len(known) == len(self.stages) else None
 

@@ -1,8 +1,11 @@
 import copy
 import pickle
 import tracemalloc
+from itertools import groupby
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.novo_frames import (
     END,
     FINISH,
@@ -280,3 +283,19 @@ def test_a_model_step_restart_removes_only_what_it_names(field, left):
 
 def test_a_step_restart_removes_nothing():
     assert result_of(META, delta("Kept."), data("step-restart", attempt=2, supersededAttempt=1), END).text == "Kept."
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from([asked, resolved]), st.sampled_from("abcde")), max_size=25))
+def test_open_pauses_are_those_asked_and_not_resolved_in_every_state(events):
+    waiting, expected = {}, []
+    for event, id in events:
+        waiting.setdefault(id) if event is asked else waiting.pop(id, None)
+        expected.append(list(waiting))
+    states = states_of(META, *(event(id) for event, id in events))
+    seen = [[pause.id for pause in state.open_pauses] for state in states]
+    assert [ids for ids, _ in groupby(seen)] == [ids for ids, _ in groupby([[], *expected])]
+    for state in states:
+        pauses = state.open_pauses
+        assert [pauses[n] for n in range(-len(pauses), len(pauses))] == pauses[:] * 2
+        assert pickle.loads(pickle.dumps(pauses)) == pauses

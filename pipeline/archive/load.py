@@ -1,11 +1,10 @@
 """Reads stores. Nothing here creates or changes one."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import attrs
 
+from ssepipe.archive.opening import naming, store_for
 from ssepipe.bridge.blocking import wait
 from ssepipe.capture.recognition import recognise
 from ssepipe.operators.answer.result import Result
@@ -15,11 +14,8 @@ from ssepipe.operators.values.errors import SinkError, UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.sinks.base import Entry, Stored
-from ssepipe.sinks.stores.connection import Connection
-from ssepipe.sinks.stores.store import Store
 from ssepipe.sinks.tables import log_entries, storable
-from ssepipe.sinks.targets import Target, sink_for
-from ssepipe.sinks.writing.writer import name_of, sink_error
+from ssepipe.sinks.targets import Target
 from ssepipe.stream.spec import Recipe
 from ssepipe.stream.stream import Stream
 
@@ -28,7 +24,7 @@ _SAMPLE = 2048  # chunks
 
 def stored(target: Target) -> list[StreamInfo]:
     """The streams in a store, oldest first. `status` is None for one that is running, or whose process died."""
-    with _reading(_store(target)) as connection:
+    with naming(store := store_for(target)), store.reading() as connection:
         return sorted(connection.streams(), key=lambda info: (info.started_at or 0, info.stream_id))
 
 
@@ -41,8 +37,8 @@ def load(
     limits: Limits = LIMITS,
 ) -> Result:
     """A stored stream's `Result`, whole or not, rebuilt from its log. A dialect of your own goes in `dialect`."""
-    store, name = _store(target), storable(str(stream_id))
-    with _reading(store) as connection:
+    store, name = store_for(target), storable(str(stream_id))
+    with naming(store), store.reading() as connection:
         if (found := connection.find(name)) is None:
             raise UsageError(f"{store.name} holds no stream {stream_id!r}")
 
@@ -65,22 +61,3 @@ def _recognised(found: Stored, sample: list[Entry]) -> Stored:
     chunks = [json_text.parse(entry.payload.encode()) for entry in sample]
     dialect = recognise({}, chunks, numbered=any(entry.cursor is not None for entry in sample))
     return Stored(attrs.evolve(found.info, dialect=dialect.name), found.count)
-
-
-def _store(target: Target) -> Store:
-    if not isinstance(sink := sink_for(target), Store):
-        raise UsageError(f"streams cannot be loaded from {name_of(sink)}: use SQLite, DuckDB, PostgreSQL or JSONL")
-    return sink
-
-
-@contextmanager
-def _reading(store: Store) -> Iterator[Connection]:
-    try:
-        with store.reading() as connection:
-            yield connection
-    except FileNotFoundError:
-        raise UsageError(f"there is no store at {store.name}") from None
-    except UsageError:
-        raise
-    except Exception as error:
-        raise sink_error(store, error) from error

@@ -1,15 +1,16 @@
 """DuckDB."""
 
 import os
+import shutil
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.extras import needs_extra
-from ssepipe.sinks.stores.connection import Change, Locked, Locks, RowsRefused
+from ssepipe.sinks.stores.connection import Change, Locked, Locks, NoStore, RowsRefused
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private, size_of
 from ssepipe.sinks.stores.sql import SqlConnection, column_list
@@ -17,14 +18,20 @@ from ssepipe.sinks.tables import CHUNKS, Columns, Row, Table, Type
 
 with needs_extra("duckdb"):
     import duckdb
-    import pyarrow  # noqa: F401 (so that its absence names this extra)
+    import pyarrow as pa
 
-from ssepipe.sinks.tables.arrow import arrow_columns
+from ssepipe.sinks.tables.arrow import arrow_columns, arrow_schema
 
 _MOST_CACHED_BYTES = 64 * 2**20
 # Connections of one process share the database, and must not open, close or write it at the same moment.
 _turns = [threading.Lock() for _ in range(64)]
 # DuckDB's errors have no codes.
+_LOCK_WORDS = (
+    "Could not set lock",
+    "File is already open in",
+    "being used by another process",
+    "different configuration",
+)
 _CAUSES = {
     "No space left": DISK_FULL,
     "quota exceeded": DISK_FULL,
@@ -39,6 +46,8 @@ _CAUSES = {
 class DuckDB(LocalStore):
     """Exactly once, in a DuckDB file. While it is being written, no other process can open it."""
 
+    excludes_others = True
+
     def _open_file(self, *, writing: bool) -> "_Connection":
         return _Connection(self.path, writing=writing)
 
@@ -48,7 +57,7 @@ class DuckDB(LocalStore):
         if isinstance(error, duckdb.ConstraintException | duckdb.ConversionException):
             return RowsRefused(f"a row was refused ({type(error).__name__})")
         message = str(error)
-        if "Could not set lock" in message or "different configuration" in message:
+        if any(words in message for words in _LOCK_WORDS):
             return Locked(f"{LOCKED}: while one process writes a DuckDB file, no other may have it open")
         return next((SinkError(cause) for words, cause in _CAUSES.items() if words in message), None)
 
@@ -64,6 +73,7 @@ class _Connection(SqlConnection):
     }
     unindexed = (CHUNKS,)  # DuckDB keeps an index in memory, where this one would grow with the log
     indexes_runs = False  # it scans a column fast enough, and an index would forbid most of ALTER TABLE
+    timestamp_as_text = "strftime(make_timestamp(epoch_us({})), '%Y-%m-%dT%H:%M:%S.%fZ')"
     columns_query = """
         SELECT lower(table_name), column_name FROM duckdb_columns()
         WHERE database_name = current_database() AND schema_name = current_schema()
@@ -72,18 +82,18 @@ class _Connection(SqlConnection):
     def __init__(self, path: str, *, writing: bool) -> None:
         if writing and not size_of(path):
             _create(path)
-        os.stat(path)
-        self._turn = _turns[hash(path) % len(_turns)]
-        with self._turn:
+        elif not size_of(path):
+            raise NoStore("it holds no streams of ssepipe's")
+        self._path, self._turn = path, _turns[hash(path) % len(_turns)]
+        self._locks = FileLocks(path)
+        self._cached_bytes = 0
+        with self._turn, _holding_file(path) if writing and os.path.exists(f"{path}-lock") else nullcontext():
             try:
                 self._db = duckdb.connect(path, read_only=not writing)
             except duckdb.ConnectionException:
                 if writing:
                     raise
                 self._db = duckdb.connect(path)  # this process has it open for writing, and must share that
-        self._journal = f"{path}.wal"
-        self._locks = FileLocks(path)
-        self._cached_bytes = 0
 
     def prepare(self) -> Locks:
         if not self.is_current():
@@ -106,7 +116,7 @@ class _Connection(SqlConnection):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        create_private(self._journal)  # DuckDB would make it readable by all, anew after each checkpoint
+        create_private(f"{self._path}.wal")  # DuckDB would make it readable by all, anew after each checkpoint
         with self._turn, super().transaction():
             yield
 
@@ -120,6 +130,34 @@ class _Connection(SqlConnection):
         self._db.execute(f"INSERT INTO {table.name} ({column_list(table.names)}) FROM ssepipe_rows")
         self._db.unregister("ssepipe_rows")
 
+    def last_seqs(self, stream_ids: list[str]) -> list[Row]:
+        return self._where_in("SELECT stream_id, max(seq) FROM chunks WHERE stream_id", stream_ids, "GROUP BY 1")
+
+    def arrow(self, table: Table, stream_ids: Collection[str] | None = None) -> pa.Table:
+        if table.since > self.version:
+            return super().arrow(table, stream_ids)
+        sql = self.select(table, timestamp="{}")
+        if stream_ids is not None:
+            self._db.register("ssepipe_ids", pa.table({"id": pa.array(list(stream_ids), pa.string())}))
+            sql += " WHERE stream_id IN (FROM ssepipe_ids)"
+        rows: pa.Table = self._db.execute(sql).to_arrow_table()
+        return rows.rename_columns(table.names).cast(arrow_schema(table))
+
+    def is_being_written(self, stream_id: str) -> bool:
+        return self._locks.is_taken(stream_id)
+
+    def erase_deleted(self) -> None:
+        """DuckDB leaves deleted rows in its blocks, so the database is copied into a new file."""
+        with self._turn, _holding_file(self._path), _draft_beside(self._path) as draft:
+            if self.query("FROM duckdb_connection_count()") != [(1,)]:
+                raise Locked(LOCKED)
+            source, quoted = self.query("SELECT current_database()")[0][0].replace('"', '""'), draft.replace("'", "''")
+            self._db.execute(f"""CHECKPOINT; ATTACH '{quoted}' AS ssepipe_draft;
+                COPY FROM DATABASE "{source}" TO ssepipe_draft; DETACH ssepipe_draft""")
+            self._db.close()
+            shutil.copymode(self._path, draft)
+            os.replace(draft, self._path)
+
     def close(self) -> None:
         try:
             with self._turn:
@@ -129,18 +167,30 @@ class _Connection(SqlConnection):
 
 
 def _create(path: str) -> None:
-    """DuckDB takes no empty file, and makes its own readable by all. So it is made in a private folder."""
-    with tempfile.TemporaryDirectory(prefix=".ssepipe-", dir=os.path.dirname(path)) as folder:
-        draft = os.path.join(folder, "new.duckdb")
+    with _draft_beside(path) as draft:
         duckdb.connect(draft).close()
         os.chmod(draft, 0o600)
-        locks = FileLocks(path)
-        if not locks.take(WHOLE_STORE):
-            raise Locked(LOCKED)
-        try:
+        with _holding_file(path):
             if not size_of(path):
                 with suppress(FileNotFoundError):
                     os.remove(f"{path}.wal")  # of a file that has been deleted: DuckDB would replay it into this one
                 os.replace(draft, path)
-        finally:
-            locks.release_all()
+
+
+@contextmanager
+def _draft_beside(path: str) -> Iterator[str]:
+    """DuckDB takes no empty file, and makes its own readable by all. So a new one is made in a private folder."""
+    with tempfile.TemporaryDirectory(prefix=".ssepipe-", dir=os.path.dirname(path)) as folder:
+        yield os.path.join(folder, "new.duckdb")
+
+
+@contextmanager
+def _holding_file(path: str) -> Iterator[None]:
+    """Keeps other writers from opening the file, also while DuckDB's own lock is not held."""
+    locks = FileLocks(path)
+    if not locks.take(WHOLE_STORE):
+        raise Locked(LOCKED)
+    try:
+        yield
+    finally:
+        locks.release_all()

@@ -68,6 +68,14 @@ class FileLocks:
         self._held.add(stream_id)
         return True
 
+    def is_taken(self, stream_id: str) -> bool:
+        """Whether anyone holds the lock. It makes no file. A writer that comes at this very moment tries again."""
+        if not os.access(self._path, os.W_OK):
+            return os.path.exists(self._path)  # then there is no telling
+        if free := self.take(stream_id):
+            self.release(stream_id)
+        return not free
+
     def release(self, stream_id: str) -> None:
         place = lock_number(stream_id)
         self._held.remove(stream_id)

@@ -6,22 +6,30 @@ from contextlib import suppress
 from pathlib import Path
 
 from ssepipe.sinks.files.permissions import make_folder, owner_only
-from ssepipe.sinks.stores.connection import Connection
+from ssepipe.sinks.stores.connection import Connection, NoStore
 from ssepipe.sinks.stores.store import TIMEOUT, Store
 
 LOCKED = "another program has locked the file"
 DISK_FULL = "the disk is full"
 
 
+class NoFile(NoStore):
+    """There is not even an empty file."""
+
+
 class LocalStore(Store):
+    """A store in a file on a local disk."""
+
     def __init__(self, path: str | os.PathLike[str], *, timeout: float = TIMEOUT) -> None:
         """`timeout` is how many seconds to wait while another program has locked the file."""
         self.path = os.path.realpath(os.path.expanduser(path))
         super().__init__(self.path, timeout)
 
-    def _connect(self, *, writing: bool) -> Connection:
+    def connect(self, *, writing: bool) -> Connection:
         if writing:
             make_folder(Path(self.path).parent)
+        elif not os.path.lexists(self.path):
+            raise NoFile("the file does not exist")
         return self._open_file(writing=writing)
 
     @abstractmethod

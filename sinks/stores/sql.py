@@ -1,7 +1,7 @@
 """The tables in an SQL database. A driver supplies the connection, the types and its fastest insert."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ from ssepipe.sinks.stores.connection import (
     FIRST_REVISION,
     Change,
     Connection,
+    Revisions,
     charged_once,
     charged_runs,
     check_version,
@@ -30,6 +31,7 @@ from ssepipe.sinks.tables import (
     Table,
     Type,
 )
+from ssepipe.sinks.tables.groups import groups_of, slices
 from ssepipe.sinks.tables.ledger import LEDGER_COLUMNS
 
 FORMAT = Table(
@@ -68,6 +70,7 @@ class SqlConnection(Connection):
     begin: ClassVar[str] = "BEGIN"
     # Selects the name of each table or view in the schema that is written to, with each of its columns.
     columns_query: ClassVar[str]
+    timestamp_as_text: ClassVar[str] = "{}"  # an expression that gives the cell as it was written
     version = 0  # of the format, as last seen; 0 while there is no store
 
     @abstractmethod
@@ -78,8 +81,9 @@ class SqlConnection(Connection):
     def insert_columns(self, table: Table, columns: Columns) -> None: ...
 
     def insert(self, table: Table, rows: Sequence[Row]) -> None:
-        if rows:
-            self.insert_columns(table, table.transposed(rows))
+        """In slices, since a driver makes copies of what it is given."""
+        for part in slices(table, rows):
+            self.insert_columns(table, table.transposed(part))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -152,27 +156,49 @@ class SqlConnection(Connection):
     def _declaration(self, table: Table, column: Column) -> str:
         return f'"{column.name}" {self.types[column.type]}{" NOT NULL" * (column.name in table.key)}'
 
-    def select(self, table: Table) -> str:
-        """The start of a query for whole rows. A column that the store's format lacks is null."""
-        held = table.names_in(self.version)
-        cells = (f'"{name}"' if name in held else f'NULL AS "{name}"' for name in table.names)
+    def select(self, table: Table, timestamp: str | None = None) -> str:
+        """The start of a query for rows. A column that the store's format lacks is null."""
+        held, formats = table.names_in(self.version), {Type.TIMESTAMP: timestamp or self.timestamp_as_text}
+        cells = (formats.get(c.type, "{}").format(f'"{c.name}"') if c.name in held else "NULL" for c in table.columns)
         return f"SELECT {', '.join(cells)} FROM {table.name}"
 
     def streams(self) -> list[StreamInfo]:
         return [_info(text) for (text,) in self.query(f"SELECT info FROM {STREAMS.name}")]
 
-    def find(self, stream_id: str) -> Stored | None:
-        rows = self.query(f"SELECT info FROM {STREAMS.name} WHERE stream_id = ?", [stream_id])
-        return Stored(_info(rows[0][0]), self._count(stream_id)) if rows else None
+    def find_many(self, stream_ids: Collection[str]) -> dict[str, Stored]:
+        # The info first: once that says that a stream has stopped, its log is whole.
+        infos = self._where_in(f"SELECT stream_id, info FROM {STREAMS.name} WHERE stream_id", stream_ids)
+        last: dict[str, int] = dict(self.last_seqs([stream_id for stream_id, _ in infos]))
+        return {name: Stored(_info(text), 0 if last.get(name) is None else last[name] + 1) for name, text in infos}
 
-    def _count(self, stream_id: str) -> int:
-        """The log is the position, so the two cannot disagree."""
-        last = self.query("SELECT max(seq) FROM chunks WHERE stream_id = ?", [stream_id])[0][0]
-        return 0 if last is None else int(last) + 1
+    def last_seqs(self, stream_ids: list[str]) -> list[Row]:
+        """Pairs of a stream's id and the last `seq` in its log."""
+        last = "SELECT max(seq) FROM chunks WHERE chunks.stream_id = s.stream_id"
+        return self._where_in(f"SELECT stream_id, ({last}) FROM {STREAMS.name} s WHERE stream_id", stream_ids)
 
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
+        if self.version < FORMAT_VERSION:  # a writer may have migrated it since
+            self.inspect()
         where = "WHERE stream_id = ? AND seq >= ? AND seq < ? ORDER BY seq"
         return self.query(f"{self.select(CHUNKS)} {where}", [stream_id, seq, seq + limit])
+
+    def columns(self, table: Table, stream_ids: Collection[str] | None = None) -> Columns:
+        if table.since > self.version:
+            return table.transposed([])
+        sql = self.select(table)
+        return table.transposed(
+            self.query(sql) if stream_ids is None else self._where_in(f"{sql} WHERE stream_id", stream_ids)
+        )
+
+    def revisions(self) -> Revisions:
+        latest = self._revision()
+        revision = "revision" if self.version > 1 else "NULL"
+        return Revisions(latest, dict(self.query(f"SELECT stream_id, {revision} FROM {STREAMS.name}")))
+
+    def delete(self, stream_ids: Collection[str]) -> None:
+        with self.transaction():
+            for table in (STREAMS, *TABLES):
+                self._where_in(f"DELETE FROM {table.name} WHERE stream_id", stream_ids)
 
     def commit(self, changes: list[Change]) -> None:
         with self.transaction():
@@ -187,9 +213,9 @@ class SqlConnection(Connection):
     def _next_revision(self) -> int:
         """The row stays locked until the commit, so revisions appear in order, and writers count costs in turn."""
         self.query(f"UPDATE {FORMAT.name} SET revision = revision + 1")
-        return self.revision()
+        return self._revision()
 
-    def revision(self) -> int:
+    def _revision(self) -> int:
         return int(self.query(self.select(FORMAT))[0][1] or 0)
 
     def _replace_sets(self, changes: list[Change]) -> None:
@@ -200,9 +226,9 @@ class SqlConnection(Connection):
         others = self._where_in(f"SELECT {_CHARGES} FROM results WHERE run_id", charged_runs(changes))
         self.insert(RESULTS, charged_once(changes, others))
 
-    def _where_in(self, sql: str, values: list[str]) -> list[Row]:
-        parts = (values[start : start + _MOST_PARAMETERS] for start in range(0, len(values), _MOST_PARAMETERS))
-        return [row for part in parts for row in self.query(f"{sql} IN ({placeholders(len(part))})", part)]
+    def _where_in(self, sql: str, values: Collection[str], rest: str = "") -> list[Row]:
+        parts = groups_of(_MOST_PARAMETERS, values)
+        return [row for part in parts for row in self.query(f"{sql} IN ({placeholders(len(part))}) {rest}", part)]
 
 
 def _info(text: str) -> StreamInfo:

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -55,7 +55,8 @@ class _Connection(SqlConnection):
     """
 
     def __init__(self, path: str, timeout: float, *, writing: bool) -> None:
-        create_private(path) if writing else os.stat(path)  # SQLite gives its journals the file's permissions
+        if writing:
+            create_private(path)  # SQLite gives its journals the file's permissions
         uri = f"{Path(path).as_uri()}?{'mode=rw' if writing else _reading_mode(path)}"
         # A writer does not wait here but in `Store`, where streams wait together and can be cancelled.
         self._db = sqlite3.connect(
@@ -86,6 +87,20 @@ class _Connection(SqlConnection):
     def insert_columns(self, table: Table, columns: Columns) -> None:
         sql = f"INSERT INTO {table.name} ({column_list(table.names)}) VALUES ({placeholders(len(table.names))})"
         self._db.executemany(sql, zip(*columns, strict=True))
+
+    def columns(self, table: Table, stream_ids: Collection[str] | None = None) -> Columns:
+        return [
+            [None if cell is None else bool(cell) for cell in cells] if column.type is Type.BOOLEAN else cells
+            for column, cells in zip(table.columns, super().columns(table, stream_ids), strict=True)
+        ]
+
+    def is_being_written(self, stream_id: str) -> bool:
+        return self._locks.is_taken(stream_id)
+
+    def erase_deleted(self) -> None:
+        self.query("VACUUM")  # free pages also hold rows that were replaced long ago
+        if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise Locked(LOCKED)
 
     def close(self) -> None:
         try:

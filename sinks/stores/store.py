@@ -1,74 +1,70 @@
 """The sink that every exactly-once store is: one connection for many streams, which commit together."""
 
 import asyncio
+import concurrent.futures
+import logging
+import queue
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-
-import attrs
+from typing import NamedTuple
 
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.state.assembler import Assembler
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Batch, Busy, Entry, Stored
-from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, RowsRefused
-from ssepipe.sinks.tables import (
-    RESULT_TABLES,
-    RESULTS,
-    Table,
-    Type,
-    chunk_columns,
-    log_entries,
-    result_rows,
-    storable,
-)
-from ssepipe.sinks.tables.values import cell
+from ssepipe.sinks.stores.connection import Connection, Locks, NoStore, Unavailable
+from ssepipe.sinks.stores.session import OpenStream, Session, connect_to_write, when_available
+from ssepipe.sinks.tables import storable
 from ssepipe.sinks.writing.shared import SharedSink
 
+_log = logging.getLogger("ssepipe")
 TIMEOUT = 10.0
-_UNFINISHED = "the stream is still running, or its process died"
 _NEW_WAIT_AFTER = 1.0  # seconds without an attempt to connect
+_CHECK_EVERY = 0.5  # seconds, while nothing is written
+_CANCELLED_CLOSE_WAIT = 1.0  # seconds
 
 
-@attrs.define(eq=False)
-class _OpenStream:
-    stream_id: str
-    info: StreamInfo | None  # as last written
-    count: int
-    locks: Locks
-    resumed: bool  # it had chunks when it was opened
-    committer: ThreadPoolExecutor
-    failure: Exception | None = None
-
-    def raise_if_failed(self) -> None:
-        if self.failure:
-            raise self.failure
+class _Job(NamedTuple):
+    stream: OpenStream
+    add: Callable[[], None]
+    closes: bool
+    done: concurrent.futures.Future[None]
 
 
 class Store(SharedSink, ABC):
     """It connects for its first stream and disconnects after its last, unless it is used in a `with` block."""
 
-    _keeps_sets_whole = True  # a stream that is noted as ended surely has its derived rows
+    commits_atomically = True  # a stream that is noted as ended surely has its derived rows
+    excludes_others = False  # a reader's connection keeps writers out
+    outage = 0.0  # seconds for which a lost connection is tried again
 
     def __init__(self, name: str, timeout: float) -> None:
         super().__init__(name)
         self.timeout = timeout
-        self._connected: tuple[Connection, Locks] | None = None
-        self._committer: ThreadPoolExecutor | None = None
-        self._open: dict[str, _OpenStream] = {}
-        self._pending: dict[str, Change] = {}
+        self._reset()
+
+    def _reset(self) -> None:
+        self._session: Session | None = None
+        self._jobs: queue.SimpleQueue[_Job | None] | None = None  # of the thread that commits
+        self._open: dict[str, OpenStream] = {}
         self._first_attempt = self._last_attempt = float("-inf")
 
     @abstractmethod
-    def _connect(self, *, writing: bool) -> Connection:
-        """Unless it is for writing, this creates and changes nothing."""
+    def connect(self, *, writing: bool) -> Connection:
+        """A new connection. Unless it is for writing, this creates and changes nothing."""
+
+    def explained(self, error: Exception) -> Exception:
+        """A driver's error in our words, since its own may quote a row. Any other error as it is."""
+        if (explanation := self._explain(error)) is None:
+            return error
+        explanation.__cause__ = error
+        return explanation
 
     def _explain(self, error: Exception) -> SinkError | None:
-        """A driver's error in our words, since its own may quote a row."""
         return None
 
     def __repr__(self) -> str:
@@ -76,197 +72,145 @@ class Store(SharedSink, ABC):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """A connection of the caller's own, which leaves the store as it is."""
-        with self._explaining(), closing(self._connect(writing=False)) as connection:
-            if not connection.holds_store():
-                raise SinkError("it holds no streams of ssepipe's")
+        """A connection of the caller's own, which leaves the store as it is. Raises `NoStore` if there is none."""
+        with self._explaining(), closing(when_available(self.connect_to_read, self.name, self.timeout)) as connection:
             yield connection
 
     def streams(self) -> list[StreamInfo]:
         """What it holds, which is nothing until the first stream is written."""
-        with suppress(FileNotFoundError), self._explaining(), closing(self._connect(writing=False)) as connection:
-            return connection.streams() if connection.holds_store() else []
+        with suppress(NoStore), self.reading() as connection:
+            return connection.streams()
         return []
 
-    def open(self, stream: StreamInfo) -> Stored | None:
-        stream_id = storable(stream.stream_id)
-        with self._lock:
-            if stream_id in self._open:
-                raise Busy
-            try:
-                if self._connected:
-                    try:
-                        return self._begin(stream_id)
-                    except SinkError:  # the connection may have been lost while it was idle, so a new one is tried
-                        pass
-                return self._begin(stream_id)
-            finally:
-                self._finish()
+    def connect_to_read(self) -> Connection:
+        """One attempt at what `reading` gives. The caller closes it."""
+        with self._explaining(), ExitStack() as on_failure:
+            connection = on_failure.enter_context(closing(self.connect(writing=False)))
+            if not connection.holds_store():
+                raise NoStore("it holds no streams of ssepipe's")
+            on_failure.pop_all()
+        return connection
 
-    def _begin(self, stream_id: str) -> Stored | None:
-        with self._failing_together():
-            connection, locks = self._connected or self._connect_in_time()
-            if not locks.take(stream_id):
-                raise Busy
-            stored = connection.find(stream_id)
-        info, count = (stored.info, stored.count) if stored else (None, 0)
-        self._committer = self._committer or ThreadPoolExecutor(1, "ssepipe-store")
-        self._open[stream_id] = _OpenStream(stream_id, info, count, locks, count > 0, self._committer)
-        return stored
-
-    def read(self, stream_id: str, seq: int, limit: int) -> list[Entry]:
-        with self._lock:
-            stream = self._open[storable(stream_id)]
-            stream.raise_if_failed()
-            assert self._connected
-            with self._failing_together():
-                return log_entries(self._connected[0].chunks(stream.stream_id, seq, limit))
-
-    async def write(self, batch: Batch[Chunk]) -> None:
-        """The batch is durable when this returns."""
-        stream = self._open[storable(batch.stream.stream_id)]
-        await self._store(stream, lambda: self._add_batch(stream, batch), self._settle)
-
-    async def close(self, result: Result) -> None:
-        stream = self._open[storable(result.stream_id)]
-        try:
-            await self._store(stream, lambda: self._add_result(stream, result), self._let_go)
-        except asyncio.CancelledError:
-            self._let_go(stream)  # or its lock would be held for as long as the process lives
-            raise
-
-    async def _store(self, stream: _OpenStream, add: Callable[[], None], commit: Callable[[_OpenStream], None]) -> None:
-        # Two turns on one thread. The streams that get a turn between them share the commit.
-        loop = asyncio.get_running_loop()
-        await loop.run_in_executor(stream.committer, self._stage, stream, add)
-        await loop.run_in_executor(stream.committer, commit, stream)
-        stream.raise_if_failed()
-
-    def _stage(self, stream: _OpenStream, add: Callable[[], None]) -> None:
-        with self._lock:
-            try:
-                if not stream.failure and self._open.get(stream.stream_id) is stream:
-                    add()
-            except Exception as error:
-                stream.failure = error
-
-    def _add_batch(self, stream: _OpenStream, batch: Batch[Chunk]) -> None:
-        if batch.items and batch.seq != stream.count:
-            raise SinkError(f"it holds {stream.count} chunks of the stream, but was sent number {batch.seq}")
-        if batch.stream is not stream.info:
-            # Should the process die, this is what `results` says, unless an earlier attempt has left more there.
-            unfinished = Assembler(info=attrs.evolve(batch.stream, error=_UNFINISHED)).snapshot()
-            self._replace(stream, batch.stream, unfinished, () if stream.resumed else (RESULTS,))
-        if batch.items:
-            self._change(stream).chunks = chunk_columns(batch)
-            stream.count += len(batch)
-
-    def _add_result(self, stream: _OpenStream, result: Result) -> None:
-        # Reading a finished stream again leaves the store as it is.
-        recorded = self._keeps_sets_whole and stream.info and _as_json(stream.info) == _as_json(result.info)
-        if result.info.status and not recorded:
-            self._replace(stream, result.info, result, RESULT_TABLES)
-            self._change(stream).stopped = True
-
-    def _replace(self, stream: _OpenStream, info: StreamInfo, result: Result, tables: tuple[Table, ...]) -> None:
-        text, derived = _as_json(info), {table: result_rows(table, result) for table in tables}
-        change = self._change(stream)
-        stream.info, change.info, change.derived = info, text, derived
-
-    def _change(self, stream: _OpenStream) -> Change:
-        return self._pending.setdefault(stream.stream_id, Change(stream.stream_id))
-
-    def _settle(self, stream: _OpenStream) -> None:
-        with self._lock:
-            self._commit_if_waiting(stream)
-
-    def _commit_if_waiting(self, stream: _OpenStream) -> None:
-        if stream.stream_id in self._pending:
-            changes, self._pending = list(self._pending.values()), {}
-            self._commit(changes)
-
-    def _commit(self, changes: list[Change]) -> None:
-        """Raises nothing: each stream that lost rows is given the failure."""
-        if self._connected is None:
-            return  # every open stream has failed with the connection
-        try:
-            with self._failing_together():
-                self._connected[0].commit(changes)
-        except RowsRefused as refusal:
-            if len(changes) == 1:
-                self._open[changes[0].stream_id].failure = refusal
-            else:  # one stream's row must not cost the others theirs
-                for change in changes:
-                    self._commit([change])
-        except Exception:
-            return  # `_failing_together` has given it to every open stream
-
-    def _let_go(self, stream: _OpenStream) -> None:
-        with self._lock:
-            if self._open.get(stream.stream_id) is not stream:
-                return
-            self._commit_if_waiting(stream)
-            del self._open[stream.stream_id]
-            if self._connected and self._connected[1] is stream.locks:
-                with suppress(Exception), self._failing_together():  # its rows are safe, and the lock goes either way
-                    stream.locks.release(stream.stream_id)
-            self._finish()
-
-    def _connect_in_time(self) -> tuple[Connection, Locks]:
-        """While the store is locked, all streams wait for one and the same `timeout`."""
-        if time.monotonic() - self._last_attempt > _NEW_WAIT_AFTER:
-            self._first_attempt = time.monotonic()
-        try:
-            with self._explaining(), ExitStack() as on_failure:
-                connection = on_failure.enter_context(closing(self._connect(writing=True)))
-                self._connected = connection, connection.prepare()
-                on_failure.pop_all()
-        except Locked:
-            self._last_attempt = time.monotonic()
-            if self._last_attempt - self._first_attempt < self.timeout:
-                raise Busy from None
-            raise
-        self._last_attempt = float("-inf")
-        return self._connected
+    @contextmanager
+    def writing(self) -> Iterator[tuple[Connection, Locks]]:
+        """A connection of the caller's own, for work on whole streams. It creates or migrates the store."""
+        connection, locks = when_available(lambda: connect_to_write(self), self.name, self.timeout)
+        with self._explaining(), closing(connection):
+            yield connection, locks
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if explained := self._explain(error):
-                raise explained from error
-            raise
+            raise self.explained(error)  # noqa: B904 (`explained` sets the cause)
 
-    @contextmanager
-    def _failing_together(self) -> Iterator[None]:
-        """After an error the locks may be gone, so no open stream may write on. The next one connects anew."""
+    def open(self, stream: StreamInfo) -> Stored | None:
+        """Lock the stream, and say what is stored of it."""
+        stream_id = storable(stream.stream_id)
+        with self._lock:
+            if stream_id in self._open:
+                raise Busy
+            try:
+                if self._session is None or self._session.ended:
+                    self._session = self._start_session()
+                self._open[stream_id], stored = self._session.open(stream_id)
+            finally:
+                self._finish()
+            if self._jobs is None:
+                self._jobs = queue.SimpleQueue()
+                threading.Thread(target=self._work, args=[self._jobs], name="ssepipe-store", daemon=True).start()
+        return stored
+
+    def _start_session(self) -> Session:
+        """While the store is unavailable, all streams wait for one and the same `timeout`."""
+        if is_first := time.monotonic() - self._last_attempt > _NEW_WAIT_AFTER:
+            self._first_attempt = time.monotonic()
         try:
-            with self._explaining():
-                yield
-        except (Busy, RowsRefused):
+            session = Session(self)
+        except Unavailable as error:
+            self._last_attempt = time.monotonic()
+            if self._last_attempt - self._first_attempt >= self.timeout:
+                raise
+            if is_first:
+                _log.info("%s: waiting up to %g s: %s", self.name, self.timeout, error)
+            raise Busy from None
+        self._last_attempt = float("-inf")
+        return session
+
+    def read(self, stream_id: str, seq: int, limit: int) -> list[Entry]:
+        """A page of an open stream's log."""
+        with self._lock:
+            stream = self._open[storable(stream_id)]
+            if stream.failure:
+                raise stream.failure
+            return stream.session.read(stream, seq, limit)
+
+    async def write(self, batch: Batch[Chunk]) -> None:
+        """The batch is durable when this returns."""
+        stream = self._open[storable(batch.stream.stream_id)]
+        await self._submit(stream, lambda: stream.add_batch(batch), closes=False)
+
+    async def close(self, result: Result) -> None:
+        """Write the stream's derived rows, and release its lock."""
+        stream = self._open[storable(result.stream_id)]
+        await self._submit(stream, lambda: stream.add_result(result), closes=True)
+
+    async def _submit(self, stream: OpenStream, add: Callable[[], None], *, closes: bool) -> None:
+        job = _Job(stream, add, closes, concurrent.futures.Future())
+        job.done.set_running_or_notify_cancel()  # so that it is done even if its caller is cancelled
+        assert self._jobs
+        self._jobs.put(job)
+        try:
+            await asyncio.wrap_future(job.done)
+        except asyncio.CancelledError:
+            stream.abandoned = True
+            if closes:  # the program may be about to exit
+                concurrent.futures.wait([job.done], _CANCELLED_CLOSE_WAIT)
             raise
-        except Exception as error:
-            for stream in self._open.values():
-                stream.failure = stream.failure or error
-            self._pending = {}
-            self._disconnect()
-            raise
+        if stream.failure:
+            raise stream.failure
+
+    def _work(self, jobs: "queue.SimpleQueue[_Job | None]") -> None:
+        """The jobs that arrive during one commit share the next."""
+        while True:
+            try:
+                first = jobs.get(timeout=_CHECK_EVERY if self.outage else None)
+            except queue.Empty:
+                with self._lock:
+                    if self._session:
+                        self._session.check()
+                continue
+            if first is None:
+                return
+            with self._lock:
+                ready = [first, *filter(None, (jobs.get() for _ in range(jobs.qsize())))]
+                self._do(ready)
+            for job in ready:
+                with suppress(RuntimeError):  # its event loop has been closed
+                    job.done.set_result(None)
+            del first, ready, job  # they hold whole answers
+
+    def _do(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            try:
+                if not job.stream.failure:
+                    job.add()
+            except Exception as error:
+                job.stream.failure = error
+        # Streams of an earlier session have all failed with it.
+        if streams := [stream for stream in dict.fromkeys(job.stream for job in jobs) if not stream.failure]:
+            streams[0].session.commit(streams)
+        for stream in (job.stream for job in jobs if job.closes):
+            stream.session.release(stream)
+            self._open.pop(stream.stream_id, None)
+        self._finish()
 
     def _finish(self) -> None:
-        if not self._open and not self._users:
-            self._disconnect()
-            if self._committer:
-                self._committer.shutdown(wait=False)
-                self._committer = None
-
-    def _disconnect(self) -> None:
-        connected, self._connected = self._connected, None
-        if connected:
-            with suppress(Exception):  # all is committed, or has been reported as lost
-                connected[0].close()
-
-
-def _as_json(info: StreamInfo) -> str:
-    text: str = cell(Type.JSON, info.to_dict())
-    return text
+        if self._open or self._users:
+            return
+        if self._session:
+            self._session.end()
+        if self._jobs:
+            self._jobs.put(None)
+        self._session = self._jobs = None

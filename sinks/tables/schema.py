@@ -50,7 +50,11 @@ class Table:
 
     def transposed(self, rows: Sequence[Row]) -> Columns:
         """The cells of some rows, column by column."""
-        return [[row[index] for row in rows] for index in range(len(self.columns))]
+        return list(zip(*rows, strict=True)) if rows else [() for _ in self.columns]
+
+    def with_only(self, *names: str) -> "Table":
+        """The table with some of its columns."""
+        return attrs.evolve(self, columns=tuple(self.columns[self.names.index(name)] for name in names))
 
 
 _STREAM_ID = Column("stream_id", TEXT, "The stream's name: its run and worker, its `key=`, or else a new id.")

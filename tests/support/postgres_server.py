@@ -16,7 +16,7 @@ import psycopg
 
 @contextmanager
 def postgres_server(*, durable=False):
-    """Yields a function that makes an empty database and returns its URL."""
+    """Yields a function that makes an empty database and returns its URL. It also has `stop` and `start`."""
     found = shutil.which("pg_ctl") or max(glob.glob("/usr/lib/postgresql/*/bin/pg_ctl"), default=None)
     assert found, "PostgreSQL is not installed: on Debian, install the package postgresql"
     # PostgreSQL refuses to run as root.
@@ -37,7 +37,6 @@ def postgres_server(*, durable=False):
                 shutil.chown(path, "postgres")
         run("initdb", "-U", "tester", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--no-locale", "-N")
         settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync={'on' if durable else 'off'}"
-        run("pg_ctl", "start", "--wait", "-l", "log", "-o", settings)
         server = f"postgresql://tester:{password}@127.0.0.1:{port}"
 
         def new_database():
@@ -46,6 +45,9 @@ def postgres_server(*, durable=False):
                 db.execute(f"CREATE DATABASE {name}")
             return f"{server}/{name}"
 
+        new_database.start = lambda: run("pg_ctl", "start", "--wait", "-l", "log", "-o", settings)
+        new_database.stop = lambda: run("pg_ctl", "stop", "--wait", "-m", "fast")
+        new_database.start()
         try:
             yield new_database
         finally:

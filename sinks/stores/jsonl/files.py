@@ -2,12 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
 from ssepipe.operators.values import json_text
 from ssepipe.sinks.stores.connection import FIRST_REVISION, Change, RowsRefused, check_version
+from ssepipe.sinks.stores.jsonl.derived_file import DerivedFile, ResultsFile
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.sinks.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, RESULTS, Column, Row, Table, Type
 from ssepipe.sinks.tables.lines import from_line, to_lines
@@ -24,6 +25,7 @@ _STREAMS = Table(
         Column("revision", Type.INTEGER, "The revision in which it stopped. Null while it runs.", 2),
     ),
 )
+_NO_STREAM = "\0"
 _SEQ = CHUNKS.names.index("seq")
 
 
@@ -62,18 +64,23 @@ class Streams(TableFile):
         pieces = []
         for change in changes:
             row = change.stream_id, FORMAT_VERSION, log.count(change.stream_id), change.info
-            noted = [from_line(_STREAMS, line)[:-1] for line in self._last_line(change.stream_id)]
-            if noted != [row]:
-                revision = self.revision + 1 if change.stopped else None
-                pieces.append(to_lines(_STREAMS, _STREAMS.transposed([(*row, revision)])))
-        self.append(pieces)
+            noted = self._last_line(change.stream_id)
+            if not noted or noted != [_line(*row, self.revisions[change.stream_id])[:-1]]:
+                pieces.append(_line(*row, self.revision + 1 if change.stopped else None))
+        if pieces:
+            self.append(pieces)
+
+    def delete(self, stream_ids: Collection[str]) -> None:
+        """Remove the streams' lines. One that names no stream keeps the latest revision from being used again."""
+        self.rewrite_without([*stream_ids, _NO_STREAM], _line(_NO_STREAM, FORMAT_VERSION, 0, None, self.revision))
 
     def _last_line(self, stream_id: str) -> list[bytes]:
         return self.lines(stream_id, self.count(stream_id) - 1)
 
     def _check(self, row: Any) -> None:
         check_version(row.format)
-        self.revisions[row.stream_id] = FIRST_REVISION if row.format == 1 else row.revision
+        if row.stream_id != _NO_STREAM:
+            self.revisions[row.stream_id] = FIRST_REVISION if row.format == 1 else row.revision
         if row.format > 1:
             self.revision = max(self.revision, row.revision or 0)
 
@@ -83,28 +90,16 @@ class Streams(TableFile):
         self.revisions: dict[str, int | None] = {}
 
 
-class Results(TableFile):
-    def rows_of_run(self, run_id: str) -> list[Row]:
-        return [from_line(RESULTS, line) for name in self._by_run.get(run_id, ()) for line in self.lines(name)]
-
-    def _check(self, row: Any) -> None:
-        if row.run_id:
-            self._by_run.setdefault(row.run_id, set()).add(row.stream_id)
-
-    def _forget(self) -> None:
-        super()._forget()
-        self._by_run: dict[str, set[str]] = {}
-
-
 class Files:
     def __init__(self, path: str) -> None:
         stem, suffix = os.path.splitext(path)
         self.mutex = threading.Lock()
         self.log = Log(path, CHUNKS)
         self.streams = Streams(f"{stem}.streams{suffix}", _STREAMS)
-        self.results = Results(f"{stem}.results{suffix}", RESULTS)
-        others = [TableFile(f"{stem}.{table.name}{suffix}", table) for table in RESULT_TABLES if table is not RESULTS]
+        self.results = ResultsFile(f"{stem}.results{suffix}", RESULTS)
+        others = [DerivedFile(f"{stem}.{table.name}{suffix}", table) for table in RESULT_TABLES if table is not RESULTS]
         self.derived = [*others, self.results]  # whoever sees a row of `results` finds the rest
+        self.by_table = {file.table.name: file for file in (self.log, *self.derived)}
         self.all = [self.streams, self.log, *self.derived]  # the format's version is looked at first
 
 
@@ -112,6 +107,10 @@ class Files:
 def files_at(path: str) -> Files:
     """Kept between connections, or each of a process's streams would read all that the earlier ones wrote."""
     return Files(path)
+
+
+def _line(*row: object) -> bytes:
+    return to_lines(_STREAMS, _STREAMS.transposed([row]))
 
 
 def _chunk_row(line: bytes) -> Row:

@@ -1,22 +1,29 @@
 """The JSON Lines store. A whole line is committed, and the files are written in an order that any crash may cut."""
 
-import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import attrs
 
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Stored
-from ssepipe.sinks.stores.connection import Change, Connection, Locked, Locks, charged_once, charged_runs
+from ssepipe.sinks.stores.connection import (
+    Change,
+    Connection,
+    Locked,
+    Locks,
+    Revisions,
+    charged_once,
+    charged_runs,
+    info_json,
+)
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.jsonl.files import files_at
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.sinks.stores.local import LOCKED, LocalStore
-from ssepipe.sinks.tables import CHUNKS, RESULTS, Row, log_entries
-from ssepipe.sinks.tables.lines import to_lines
+from ssepipe.sinks.tables import CHUNKS, RESULTS, Columns, Row, Table, log_entries
 
 _LOCK_WAIT = 0.002
 
@@ -24,7 +31,7 @@ _LOCK_WAIT = 0.002
 class Jsonl(LocalStore):
     """Exactly once. `run.jsonl` holds the table `chunks`, `run.results.jsonl` the table `results`, and so on."""
 
-    _keeps_sets_whole = False
+    commits_atomically = False
 
     def open(self, stream: StreamInfo) -> Stored | None:
         stored = super().open(stream)
@@ -39,8 +46,6 @@ class Jsonl(LocalStore):
         return Stored(attrs.evolve(info, fingerprint=fingerprint), stored.count)
 
     def _open_file(self, *, writing: bool) -> Connection:
-        if not writing:
-            os.stat(self.path)
         return _Connection(self.path, self.timeout)
 
 
@@ -56,20 +61,56 @@ class _Connection(Connection):
             for file in self._files.all:
                 file.remove_draft()
                 file.repair()
+            self._name_unlisted_streams()
         return self._locks
 
+    def _name_unlisted_streams(self) -> None:
+        """Those of a log that was copied alone. Readers can then list the streams without reading the log."""
+        files = self._files
+        unlisted = [name for name in files.log.stream_ids() if name not in files.streams.revisions]
+        files.streams.record((Change(name, info=info_json(self._info_from_log(name))) for name in unlisted), files.log)
+
     def holds_store(self) -> bool:
-        with self._up_to_date():
+        with self._up_to_date(self._files.streams):
             return True
 
     def streams(self) -> list[StreamInfo]:
         with self._up_to_date():
-            names = {*self._files.streams.stream_ids(), *self._files.log.stream_ids()}
+            names = {*self._files.streams.revisions, *self._files.log.stream_ids()}
             return [stored.info for stored in map(self._find, names) if stored]
 
-    def find(self, stream_id: str) -> Stored | None:
+    def revisions(self) -> Revisions:
+        streams, log = self._files.streams, self._files.log
+        with self._up_to_date(streams):
+            if streams.revisions:
+                return Revisions(streams.revision, dict(streams.revisions))
+            log.refresh()
+            return Revisions(streams.revision, dict.fromkeys(log.stream_ids()))
+
+    def columns(self, table: Table, stream_ids: Collection[str] | None = None) -> Columns:
+        with self._up_to_date(file := self._files.by_table[table.name]):
+            return file.columns(table, stream_ids)
+
+    def is_being_written(self, stream_id: str) -> bool:
+        return self._locks.is_taken(stream_id)
+
+    def delete(self, stream_ids: Collection[str]) -> None:
+        files = self._files
+        with self._up_to_date(*files.all):
+            for file in files.all:
+                file.repair()
+            # The streams' own file comes last, so that a deletion which was cut short can be repeated.
+            for file in (files.log, *files.derived):
+                if any(map(file.count, stream_ids)):
+                    file.rewrite_without(stream_ids)
+            files.streams.delete(stream_ids)
+
+    def erase_deleted(self) -> None:
+        """`delete` has written the files anew."""
+
+    def find_many(self, stream_ids: Collection[str]) -> dict[str, Stored]:
         with self._up_to_date():
-            return self._find(stream_id)
+            return {name: stored for name in stream_ids if (stored := self._find(name))}
 
     def _find(self, stream_id: str) -> Stored | None:
         count = self._files.log.count(stream_id)
@@ -116,7 +157,7 @@ class _Connection(Connection):
         for file in self._files.derived:
             table = file.table
             sets = [[row] for row in results] if table is RESULTS else [change.derived[table] for change in changes]
-            file.replace({n: to_lines(table, table.transposed(rows)) for n, rows in zip(names, sets, strict=True)})
+            file.replace(dict(zip(names, sets, strict=True)))
 
     def close(self) -> None:
         self._locks.release_all()

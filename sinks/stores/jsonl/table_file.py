@@ -3,7 +3,7 @@
 import os
 import shutil
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 from operator import attrgetter
@@ -17,11 +17,18 @@ from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.files.permissions import owner_only
 from ssepipe.sinks.stores.local import create_private
-from ssepipe.sinks.tables import Table
+from ssepipe.sinks.tables import Columns, Table
+from ssepipe.sinks.tables.lines import from_line, from_lines
 
 _SPAN_BYTES = 2**18  # so that a page of a long stream is read without the rest
 _END_BYTES = 1024
-_READ_IN_SCAN = {"stream_id": str, "seq": int, "format": int, "run_id": str | None, "revision": int | None}
+_READ_IN_SCAN = {
+    "stream_id": str,
+    "seq": int,
+    "format": int,
+    "run_id": str | None,
+    "revision": int | None,
+}
 
 
 @attrs.define
@@ -92,25 +99,36 @@ class TableFile:
         with suppress(FileNotFoundError):
             os.remove(self._draft)
 
-    def append(self, pieces: list[bytes]) -> None:
-        if any(pieces):
-            self._write(pieces)
-            self.refresh()
+    def append(self, pieces: Iterable[bytes]) -> None:
+        """Add whole lines."""
+        self._write(pieces)
+        self.refresh()
 
-    def replace(self, sets: Mapping[str, bytes]) -> None:
-        """Make these the only lines of their streams. To drop earlier ones, the file is written anew."""
-        sets = {name: text for name, text in sets.items() if self.lines(name) != text.split(b"\n")[:-1]}
-        dropped = sorted((span.start, span.stop) for name in sets for span in self._spans.get(name, ()))
-        if not dropped:
-            self.append(list(sets.values()))
-            return
+    def columns(self, table: Table, stream_ids: Collection[str] | None) -> Columns:
+        """The cells of some streams or of all, in the columns of `table`."""
+        if stream_ids is None and self._spans:
+            with open(self.path, "rb") as file:
+                text = file.read(self._end)
+        else:
+            text = b"\n".join(line for stream_id in stream_ids or () for line in self.lines(stream_id))
+        try:
+            return from_lines(table, text)
+        except ValueError:
+            return table.transposed(
+                [from_line(table, line) for line in text.split(b"\n") if self._row(line) is not None]
+            )
+
+    def rewrite_without(self, stream_ids: Collection[str], last: bytes = b"") -> None:
+        """Write the file anew, with only the lines of the other streams, and then `last`."""
+        gone = set(stream_ids)
+        kept = sorted((s.start, s.stop) for name, spans in self._spans.items() if name not in gone for s in spans)
         try:
             with open(self.path, "rb") as old, open(self._draft, "wb", opener=owner_only) as new:
-                for start, stop in [*dropped, (self._end, self._end)]:
-                    while piece := old.read(min(start - old.tell(), _SPAN_BYTES)):
+                for start, stop in kept:
+                    old.seek(start)
+                    if (piece := old.read(stop - start)).endswith(b"\n"):  # else another process has blanked it
                         new.write(piece)
-                    old.seek(stop)
-                _write_durably(new, sets.values())
+                write_durably(new, [last])
             shutil.copymode(self.path, self._draft)
             os.replace(self._draft, self.path)
         finally:
@@ -120,6 +138,10 @@ class TableFile:
 
     def _check(self, row: Any) -> None:
         """Called with each row that is found, before it is counted."""
+
+    def _is_half_blanked(self, line: bytes) -> bool:
+        """Called with each line that is no row."""
+        return False
 
     def _forget(self) -> None:
         self._spans: dict[str, list[_Span]] = {}
@@ -137,7 +159,9 @@ class TableFile:
                 if torn:
                     raise self._refusal("has a broken line before its end")
                 self._check(row)
-                self._note(row.stream_id, 1, at, at + len(line))
+                self._note(row.stream_id, 1, at + len(line) - len(line.lstrip(b" ")), at + len(line))
+            elif self._is_half_blanked(line):
+                pass
             elif line.strip(b"\0 \t\r\n"):
                 # Without any row to show that the file is ours, only one begun object passes for a torn line.
                 if not self._spans and (torn or not b'{"'.startswith(line.strip()[:2])):
@@ -174,7 +198,7 @@ class TableFile:
 
     def _write(self, pieces: Iterable[bytes]) -> None:
         with open(self.path, "ab", opener=owner_only) as file:
-            _write_durably(file, pieces)
+            write_durably(file, pieces)
 
     def _remember_end(self) -> None:
         """After a write of our own that has been noted, so that it is not read back."""
@@ -194,7 +218,7 @@ def _state(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _write_durably(file: BinaryIO, pieces: Iterable[bytes]) -> None:
+def write_durably(file: BinaryIO, pieces: Iterable[bytes]) -> None:
     file.writelines(pieces)
     file.flush()
     os.fsync(file.fileno())

@@ -13,8 +13,8 @@ from support.store_readers import DATABASES, connect, execute, jsonl_file, logge
 
 import ssepipe
 from ssepipe.sinks import PostgreSQL, SQLite
+from ssepipe.sinks.stores.session import OpenStream, Session
 from ssepipe.sinks.stores.sql import SqlConnection
-from ssepipe.sinks.stores.store import Store
 from ssepipe.sinks.targets import sink_for
 from ssepipe.testing import Stall, answer, run, text
 
@@ -66,8 +66,8 @@ async def test_files_and_journals_are_for_their_owner_only(kind, target, novo, t
 
 @pytest.mark.slow
 async def test_many_streams_share_commits_off_the_event_loop(target, sse_server, novo, monkeypatch):
-    threads, commit = [], Store._commit
-    monkeypatch.setattr(Store, "_commit", lambda *a: threads.append(threading.current_thread()) or commit(*a))
+    threads, commit = [], Session.commit
+    monkeypatch.setattr(Session, "commit", lambda *a: threads.append(threading.current_thread()) or commit(*a))
     names = [f"run_{n:03}" for n in range(100)]
     for name in names:
         sse_server.add_run(name, run(name))
@@ -152,7 +152,7 @@ async def test_duckdb_waits_for_a_reader_and_then_says_so(new_target, novo):
 @pytest.mark.slow
 @pytest.mark.postgres
 async def test_a_lost_connection_names_the_sink_without_its_password(postgres_url, sse_server, novo):
-    with PostgreSQL(postgres_url) as sink:
+    with PostgreSQL(postgres_url, outage=0) as sink:
         writing = await stalled(sse_server, novo.run("run_sample"), sink, postgres_url)
         others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
         execute(postgres_url, f"SELECT pg_terminate_backend(pid) FROM {others}")
@@ -173,7 +173,7 @@ async def test_a_database_that_cannot_be_reached_costs_no_question(postgres_url,
         }
         for url, cause in urls.items():
             with pytest.raises(ssepipe.SinkError, match=cause) as caught:
-                await vera.ask("Why?").into(url)
+                await vera.ask("Why?").into(PostgreSQL(url, timeout=0.2))
             assert "hunter22" not in str(caught.value)
     assert not sse_server.requests
 
@@ -317,9 +317,9 @@ async def test_a_cancelled_stream_lets_go_of_its_lock(target, sse_server, novo):
     assert logged(target, "run_sample") == sse_server.transcript("run_sample").chunks
 
 
-@pytest.mark.parametrize("step", ["open", "_add_batch", "_add_result"])
-def test_a_loop_that_shuts_down_leaves_no_stream_locked(step, new_target, sse_server, novo, monkeypatch):
-    target, reached, original = new_target("sqlite"), threading.Event(), getattr(SQLite, step)
+@pytest.mark.parametrize(("owner", "step"), [(SQLite, "open"), (OpenStream, "add_batch"), (OpenStream, "add_result")])
+def test_a_loop_that_shuts_down_leaves_no_stream_locked(owner, step, new_target, sse_server, novo, monkeypatch):
+    target, reached, original = new_target("sqlite"), threading.Event(), getattr(owner, step)
 
     def linger_once(*arguments):
         if not reached.is_set():
@@ -332,7 +332,7 @@ def test_a_loop_that_shuts_down_leaves_no_stream_locked(step, new_target, sse_se
         await until(reached.is_set)
         return writing
 
-    monkeypatch.setattr(SQLite, step, linger_once)
+    monkeypatch.setattr(owner, step, linger_once)
     assert asyncio.run(abandon()).cancelled()
     asyncio.run(asyncio.wait_for(novo.run("run_sample").into(target), 10))
     assert logged(target, "run_sample") == sse_server.transcript("run_sample").chunks

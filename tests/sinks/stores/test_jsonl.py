@@ -14,7 +14,7 @@ import pytest
 from support.store_readers import jsonl_file, logged, rows, tables
 
 import ssepipe
-from ssepipe.sinks.stores.jsonl.files import files_at
+from ssepipe.sinks.stores.jsonl.files import Files, files_at
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.testing import Cut, Refuse, Stall, answer, run, text
 
@@ -221,3 +221,52 @@ async def test_a_process_reads_the_log_through_only_once(target, novo, monkeypat
     await novo.run("run_sample_1").into(target)
     monkeypatch.delattr(files_at(target).log, "_decode")
     assert (await novo.run("run_sample_2").into(target)).status == "completed"
+
+
+async def stopped_runs(target, server, novo, count):
+    names = [f"run_sample_{n}" for n in range(count)]
+    for name in names:
+        server.faults = [Cut(0.8), Refuse(404)]
+        await novo.run(name).into(target, check=False)
+    return names
+
+
+async def test_resuming_rewrites_no_file_and_every_reader_sees_each_row_once(target, sse_server, novo):
+    names, path = await stopped_runs(target, sse_server, novo, 8), jsonl_file(target, "results")
+    with path.open() as original:
+        for name in (names[1], names[0], names[7], names[7], names[3]):
+            await novo.run(name).into(target)
+        assert os.path.samestat(os.fstat(original.fileno()), path.stat())
+    assert b"  " * 100 in path.read_bytes()
+    assert [row["stream_id"] for row in rows(target, "results")] == names
+    assert sorted(pd.read_json(path, lines=True)["stream_id"]) == names
+    assert sorted(pl.read_ndjson(path, schema={"stream_id": pl.String})["stream_id"]) == names
+    assert [name for (name,) in duckdb.sql(f"SELECT stream_id FROM '{path}' ORDER BY 1").fetchall()] == names
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_processes_that_take_turns_at_replacing_rows_keep_each_once(seed, target, new_target, sse_server, novo):
+    chance, names = random.Random(seed), await stopped_runs(target, sse_server, novo, 5)
+    views = [Files(target), Files(target)]  # what two processes remember of the files
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ssepipe.sinks.stores.jsonl.store.files_at", lambda _: chance.choice(views))
+        for name in [*chance.choices(names, k=20), *names]:
+            sse_server.faults = [Refuse(404)]
+            await novo.run(name).into(target, check=False)
+            assert [row["stream_id"] for row in rows(target, "results")] == names
+        sse_server.faults = None
+        for name in names:
+            await novo.run(name).into(target)
+    undisturbed = new_target("jsonl")
+    for name in names:
+        await novo.run(name).into(undisturbed)
+    assert tables(target) == tables(undisturbed)
+
+
+@pytest.mark.parametrize("blanked", [1, 40, -1])
+async def test_a_line_that_a_crash_left_half_blanked_is_passed_over_and_removed(blanked, target, sse_server, novo):
+    names, path = await stopped_runs(target, sse_server, novo, 3), jsonl_file(target, "results")
+    first, *rest = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(first[blanked:].rjust(len(first)) + b"".join(rest))
+    await novo.run(names[0]).into(target)
+    assert [row["stream_id"] for row in rows(target, "results")] == names

@@ -8,7 +8,7 @@ from support.scripted import API_KEY, Reply, serving, text_block, wire
 from support.store_readers import logged, rows, tables
 
 import ssepipe
-from ssepipe.sinks.stores.store import Store
+from ssepipe.sinks.stores.session import OpenStream
 from ssepipe.testing import Cut, Hangup, Refuse, Stall, answer, cite, paper, sources
 
 QUESTION = "What is the usual dose?"
@@ -42,7 +42,7 @@ async def test_a_resumed_set_replaces_the_earlier_one(kind, new_target, sse_serv
     await novo.run("run_sample").into(resumed)
     await vera.ask(QUESTION, key="k").into(resumed, undisturbed)
     assert tables(resumed) == tables(undisturbed)
-    assert all(tables(resumed).values())
+    assert [table for table, held in tables(resumed).items() if not held] == ["misses"]
 
 
 @pytest.mark.postgres
@@ -215,7 +215,7 @@ async def test_workers_are_streams_of_their_own_and_cost_nothing_twice(store, ss
 async def test_a_crash_between_the_last_chunk_and_the_result_is_made_good(kind, new_target, novo, monkeypatch):
     crashed, undisturbed = new_target(kind), new_target(kind)
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "_add_result", lambda *_: None)
+        patch.setattr(OpenStream, "add_result", lambda *_: None)
         await novo.run("run_sample").into(crashed)
     assert [row["status"] for row in rows(crashed, "results")] == ["incomplete"] * (kind != "jsonl")
     for target in (crashed, undisturbed):

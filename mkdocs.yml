@@ -37,6 +37,7 @@ nav:
       - Limits: limits.md
       - Reliability: reliability.md
       - Performance: performance.md
+  - Rules: rules.md
   - Reference: reference.md
   - Architecture: architecture.md
 

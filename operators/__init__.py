@@ -4,15 +4,18 @@ from ssepipe.operators import chunks, dialects
 from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, PassageMarked, TagDropped
 from ssepipe.operators.assemble import assemble
 from ssepipe.operators.core import notices
+from ssepipe.operators.core.frame import Frame
 from ssepipe.operators.core.stage import Stage, lift
 from ssepipe.operators.decode import decode
 from ssepipe.operators.dedupe_by_cursor import dedupe_by_cursor
-from ssepipe.operators.frame import Frame, frame
+from ssepipe.operators.frame import frame
 from ssepipe.operators.mend_characters import mend_characters
+from ssepipe.operators.one_answer import one_answer
 from ssepipe.operators.parse_tool_input import PartialInput, parse_tool_input
 from ssepipe.operators.reconnect_on_eof import reconnect_on_eof
 from ssepipe.operators.resolve_citations import resolve_citations
 from ssepipe.operators.state.assembler import Assembler
+from ssepipe.operators.translate import translate
 
 __all__ = [
     "Assembler",
@@ -33,7 +36,9 @@ __all__ = [
     "lift",
     "mend_characters",
     "notices",
+    "one_answer",
     "parse_tool_input",
     "reconnect_on_eof",
     "resolve_citations",
+    "translate",
 ]

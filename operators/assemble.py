@@ -1,12 +1,17 @@
 """Chunks to a `Result`."""
 
-from ssepipe.operators import dialects
+from reactivex import compose
+
 from ssepipe.operators.answer.result import Result
-from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.core.notices import Notice
+from ssepipe.operators.chunks import Chunk, DataChunk
+from ssepipe.operators.chunks.changes import refreshed
 from ssepipe.operators.core.stage import Operator, Stage, lift
-from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.one_answer import one_answer
+from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.dialect import Dialect
 from ssepipe.operators.state.assembler import Assembler
+from ssepipe.operators.translate import translate
+from ssepipe.operators.values.errors import UsageError
 
 
 class _Assembly(Stage[Chunk, Result]):
@@ -14,26 +19,27 @@ class _Assembly(Stage[Chunk, Result]):
         self._assembler, self._check = Assembler(dialect), check
 
     def feed(self, chunks: list[Chunk], out: list[Result]) -> None:
-        self._assembler.tick()
-        was_over = self._assembler.over  # by `[DONE]`, which overtakes chunks that a stock operator holds
-        self._assembler.feed(chunks)
-        self.finished = self._assembler.over and not was_over
-
-    def hear(self, notice: Notice, out: list[Result]) -> None:
-        self._assembler.hear(notice)
+        if not isinstance(chunks[0], Chunk):
+            raise UsageError(f"assemble() needs chunks, not {type(chunks[0]).__name__}")
+        self._assembler.feed([refreshed(chunk) if isinstance(chunk, DataChunk) else chunk for chunk in chunks])
+        progress = self._assembler.origin.progress
+        # Without a dedupe upstream, nothing else would stop at the end of the answer.
+        self.finished = not progress.drops_repeats and progress.ending.over and self._assembler.has_the_end
 
     def end(self, error: Exception | None, out: list[Result]) -> Exception | None:
         result, failure = self._assembler.conclude(error)
-        if failure and self._check:
+        if failure and (self._check or isinstance(failure, UsageError)):
             return failure
         out.append(result)
         return None
 
 
 def assemble(dialect: Dialect | str | None = None, *, check: bool = True) -> Operator[Chunk, Result]:
-    """Emit one `Result` when the source stops.
+    """Emit one `Result` when the source stops. If several answers follow each other, it is the last one's.
 
-    An answer that is not whole is a `StreamError` with the `Result` as its `partial`, unless `check=False`.
+    Args:
+        dialect: For chunks that you made yourself. Those from `decode` bring their own.
+        check: Whether an answer that is not whole is a `StreamError`, with the `Result` as its `partial`.
     """
-    chosen = dialects.named(dialect)
-    return lift(lambda: _Assembly(chosen, check))
+    chosen = registry.named(dialect)
+    return compose(translate(), one_answer(), lift(lambda: _Assembly(chosen, check)))

@@ -4,89 +4,170 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ssepipe.operators import dialects
-from ssepipe.operators.chunks.base import Chunk, Data, Unknown
-from ssepipe.operators.chunks.structuring import MISFIT, DecisiveMisfit, build, strict_builder
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responded, Speaking
-from ssepipe.operators.core.stage import Operator, Stage, lift
-from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.frame import DONE, Frame
+import attrs
+import msgspec
+from reactivex import Observable, abc
+
+from ssepipe.operators.chunks import Chunk, Data, Event, Origin, Restarted, TextDelta, Unknown
+from ssepipe.operators.chunks.structuring import STRUCTURE_ERRORS, DecisiveMisfit, build, strict_builder
+from ssepipe.operators.core.context import Context
+from ssepipe.operators.core.frame import DONE, Frame
+from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responded, Restoring
+from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage, connect, lift
+from ssepipe.operators.dedupe_by_cursor import Deduper
+from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.dialect import PLAIN, Dialect
+from ssepipe.operators.protocol.translator import DONE_EVENT
+from ssepipe.operators.state.dedupe.by_replay import Joined
+from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import LimitExceeded, ProtocolError
 from ssepipe.operators.values.limits import LIMITS, Limits
 
 _KEEPALIVES = ("ping", "keepalive")  # events that some servers send in place of a comment
+_NO_CHUNK: Any = object()
 
 # By chunk type, and kept from stream to stream: a short one would spend much of its time looking them up.
 _BUILDERS: WeakKeyDictionary[Dialect, dict[str, Callable[[Any], Chunk]]] = WeakKeyDictionary()
 
 
-class _Decoder(Stage[Frame, Chunk]):
-    def __init__(self, dialect: Dialect | None, limits: Limits) -> None:
-        self._dialect = dialect
-        self._guessing = dialect is None
-        self._depth = limits.json_depth
-        self._builders = {} if dialect is None else _BUILDERS.setdefault(dialect, {})
+class _Delta(msgspec.Struct, gc=False):
+    """Most frames are plain text deltas, which this reads quickly. It takes any other chunk too, or refuses it."""
 
-    def start(self, flow: Flow) -> Flow:
-        if self._dialect:
-            flow.notify(Speaking(self._dialect))
-        return flow
+    type: str
+    id: str | None = None
+    delta: str | None = None
+    providerMetadata: None = None
+
+
+_parse_delta = msgspec.json.Decoder(_Delta).decode
+
+
+class _Decoder(Stage[Frame, Chunk]):
+    """It sets the dialect of `progress`, and gives each chunk its `origin`."""
+
+    def __init__(self, progress: Progress, limits: Limits) -> None:
+        self._progress, self._limits = progress, limits
+        self._origin = Origin(progress)
+        self._guessing = progress.dialect is PLAIN
+        self._adopt(progress.dialect)
+
+    def _adopt(self, dialect: Dialect) -> None:
+        if dialect is not self._progress.dialect:
+            self._progress.use(dialect)
+        self._builders = {} if self._guessing else _BUILDERS.setdefault(dialect, {})
+        # A longer frame could hide a field that is nested too deep, since each level takes two brackets.
+        self._shallow = 2 * self._limits.json_depth
+        is_stock = dialect is not PLAIN and not dialect.translator and dialect.chunk_class("text-delta") is TextDelta
+        self._longest_delta = self._shallow if is_stock else 0
+
+    def start(self, context: Context) -> Context:
+        return attrs.evolve(context, progress=None)
 
     def hear(self, notice: Notice, out: list[Chunk]) -> None:
-        if self._dialect is None and isinstance(notice, Responded) and (sender := dialects.sending(notice.headers)):
-            self._dialect = sender
-            self.announce(Speaking(sender, guessed=True), out)
+        if isinstance(notice, Restoring):
+            self._origin = Origin(self._progress, notice.received_at)
+        elif isinstance(notice, Responded) and self._progress.dialect is PLAIN:
+            self._adopt(registry.recognise(notice.headers, []) or PLAIN)
 
     def feed(self, frames: list[Frame], out: list[Chunk]) -> None:
-        parse, builders = json_text.parse_strictly, self._builders
-        shallow_size = 2 * self._depth  # each level takes two brackets
-        for frame in frames:
-            payload = frame.payload
-            try:
-                fields = parse(payload)
-            except (ValueError, RecursionError):
-                if self._is_not_a_chunk(frame, out):
+        progress, origin, longest = self._progress, self._origin, self._longest_delta
+        # When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage.
+        joining = len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames)
+        part_id: str | None = None
+        texts: list[str] = []
+        for at, frame in enumerate(frames):
+            payload, delta = frame.payload, None
+            if len(payload) <= longest:
+                try:
+                    parsed = _parse_delta(payload)
+                    if parsed.type == "text-delta":
+                        delta = parsed.delta
+                except ValueError:
+                    pass
+            if delta is not None and parsed.id == part_id is not None:
+                texts.append(delta)
+                continue
+            if part_id is not None:
+                out.append(self._joined(part_id, texts, frames[at - len(texts) : at]))
+                part_id = None
+            if delta is None or parsed.id is None:
+                if (chunk := self._decode(frame, out)) is None:
                     continue
-                fields = self._parse_with_care(frame, out)
-            if len(payload) > shallow_size and json_text.is_deeper_than(fields, self._depth):
-                raise self._too_deep(frame)
-            try:
-                chunk = builders[fields["type"]](fields)
-            except MISFIT:
-                if frame.event in _KEEPALIVES and not (isinstance(fields, dict) and "type" in fields):
-                    continue
-                chunk = self._build_with_care(frame, fields, out)
-            chunk.payload = payload
-            chunk.cursor = frame.cursor
-            if frame.cursor is None and frame.raw_id and self._dialect and self._dialect.resumes == "cursor":
-                raise ProtocolError(f"{_name(frame)} has an id that is not an integer")
+                longest = self._longest_delta
+            elif joining:
+                part_id, texts = parsed.id, [delta]
+                continue
+            else:
+                chunk = TextDelta(parsed.id, delta, cursor=frame.cursor, origin=origin)
+                chunk.payload = payload
+            if frame.raw_id and (frame.cursor is None or frame.raw_id[0] == 48):
+                self._keep_id(frame, chunk)
             out.append(chunk)
+        if part_id is not None:
+            out.append(self._joined(part_id, texts, frames[-len(texts) :]))
 
-    def _is_not_a_chunk(self, frame: Frame, out: list[Chunk]) -> bool:
-        content = frame.payload.strip()
-        if content == DONE:
+    def _joined(self, part_id: str, texts: list[str], frames: list[Frame]) -> Chunk:
+        chunk = TextDelta(part_id, "".join(texts), cursor=frames[-1].cursor, origin=self._origin)
+        chunk.payload = payload = Joined()
+        payload.frames = frames
+        return chunk
+
+    def _keep_id(self, frame: Frame, chunk: Chunk) -> None:
+        chunk.event_id, dialect = frame.event_id, self._progress.dialect
+        if frame.cursor is None and dialect.resumes == "cursor" and not dialect.cursor_of:
+            raise ProtocolError(f"{_name(frame)} has an id that is not an integer")
+
+    def _decode(self, frame: Frame, out: list[Chunk]) -> Chunk | None:
+        payload = frame.payload
+        try:
+            fields = json_text.parse_strictly(payload)
+        except (ValueError, RecursionError):
+            if (fields := self._parse_slowly(frame, out)) is _NO_CHUNK:
+                return None
+        if len(payload) > self._shallow and json_text.is_deeper_than(fields, self._limits.json_depth):
+            raise self._too_deep(frame)
+        try:
+            chunk: Chunk | None = self._builders[fields["type"]](fields)
+        except STRUCTURE_ERRORS:
+            chunk = self._build_slowly(frame, fields)
+        if chunk is not None:
+            chunk.payload, chunk.origin = payload, self._origin
+            chunk.cursor = frame.cursor if chunk.cursor is None else chunk.cursor
+        return chunk
+
+    def _parse_slowly(self, frame: Frame, out: list[Chunk]) -> Any:
+        if frame.payload.strip() == DONE:
+            if self._progress.dialect.translator:
+                out.append(Event(DONE_EVENT, DONE_EVENT, origin=self._origin))
             self.announce(Done(), out)
-        return content in (b"", DONE) or frame.event in _KEEPALIVES
-
-    def _parse_with_care(self, frame: Frame, out: list[Chunk]) -> Any:
+        if not frame.has_data or frame.event in _KEEPALIVES:
+            return _NO_CHUNK
         try:
             fields = json_text.parse(frame.payload)
         except RecursionError:
             raise self._too_deep(frame) from None
         except ValueError:
-            raise ProtocolError(f"{_name(frame)} is not valid JSON") from None
+            hint = ": its lines are events that no blank line separates" if _holds_several(frame) else ""
+            raise ProtocolError(f"{_name(frame)} is not valid JSON{hint}") from None
         self.announce(HalfCharacter(), out)
         return fields
 
-    def _build_with_care(self, frame: Frame, fields: Any, out: list[Chunk]) -> Chunk:
-        """For the first chunk of each type, and for those that do not fit their class."""
+    def _build_slowly(self, frame: Frame, fields: Any) -> Chunk | None:
+        """For the first chunk of each type, for those that do not fit their class, and for another protocol's."""
         kind = fields.get("type") if isinstance(fields, dict) else None
+        if self._guessing and isinstance(fields, dict):
+            self._guess(frame, fields)
+        dialect = self._progress.dialect
+        if dialect.translator and kind != Restarted.type:
+            event = Event(kind if frame.event == "message" and isinstance(kind, str) else frame.event, fields)
+            event.cursor = dialect.cursor_of(event) if dialect.cursor_of else None
+            return event
         if not isinstance(kind, str):
+            if frame.event in _KEEPALIVES:
+                return None
             raise ProtocolError(f"{_name(frame)} is not a JSON object with a string 'type'")
-        cls = self._dialect_for(frame, kind, out).chunk_class(kind)
-        cls = cls or (Data if kind.startswith("data-") else Unknown)
+        cls = dialect.chunk_class(kind) or (Data if kind.startswith("data-") else Unknown)
         if len(self._builders) < 1000 and len(kind) < 100:  # a service can invent types without end
             self._builders[kind] = strict_builder(cls)
         try:
@@ -94,24 +175,47 @@ class _Decoder(Stage[Frame, Chunk]):
         except DecisiveMisfit as field:
             raise ProtocolError(f"{_name(frame)}, a {kind}, has a missing or mistyped '{field}'") from None
 
-    def _dialect_for(self, frame: Frame, kind: str, out: list[Chunk]) -> Dialect:
-        if self._dialect is None or (self._guessing and dialects.owning(kind) not in (None, self._dialect)):
-            self._dialect = dialects.guess(kind, numbered=frame.cursor is not None)
-            self.announce(Speaking(self._dialect, guessed=True), out)
-        return self._dialect
+    def _guess(self, frame: Frame, fields: dict[str, Any]) -> None:
+        """The first event decides. Only a dialect's own chunk type can still correct a guess of the stock protocol."""
+        found = registry.recognise({}, [fields])
+        if self._progress.dialect is PLAIN or (found and found.prefix):
+            self._guessing = found is None
+            self._adopt(found or registry.stock(with_ids=bool(frame.raw_id)))
 
     def _too_deep(self, frame: Frame) -> LimitExceeded:
-        return LimitExceeded(f"{_name(frame)} is nested deeper than {self._depth} levels (json_depth)")
+        return LimitExceeded(f"{_name(frame)} is nested deeper than {self._limits.json_depth} levels (json_depth)")
 
 
 def _name(frame: Frame) -> str:
     return f"frame {frame.number}" + (f" (id {frame.id[:40]})" if frame.id else "")
 
 
-def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> Operator[Frame, Chunk]:
-    """Parse each frame's JSON into its chunk class, and tell the operators downstream the dialect.
+def _holds_several(frame: Frame) -> bool:
+    first, _, rest = frame.payload.partition(b"\n")
+    try:
+        return bool(rest) and isinstance(json_text.parse(first), dict)
+    except (ValueError, RecursionError):
+        return False
 
-    Without a dialect it reads the stock protocol, unless a response header or a chunk type names another.
+
+def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> Operator[Frame, Chunk]:
+    """Parse each frame's JSON into its chunk class, or into an `Event` for a dialect that has a translator.
+
+    Args:
+        dialect: Without one it reads the stock protocol, unless a response header or the events show another.
+        limits: Its `json_depth` applies.
     """
-    chosen = dialects.named(dialect)
-    return lift(lambda: _Decoder(chosen, limits))
+    chosen = registry.named(dialect)
+
+    def operator(source: Observable[Frame]) -> Observable[Chunk]:
+        def attach(receiver: Receiver[Chunk], context: Context) -> abc.DisposableBase:
+            if (progress := context.progress) is None:  # no dedupe follows, but `assemble` needs the evidence
+                tracked = lift(lambda: Deduper(Progress(limits=limits, drops_repeats=False)))(Batched(attach))
+                return connect(tracked, receiver, context)
+            if chosen and progress.dialect is not chosen:
+                progress.use(chosen)
+            return _Decoder(progress, limits).attach(source, receiver, context)
+
+        return Batched(attach)
+
+    return operator

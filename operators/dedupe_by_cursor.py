@@ -1,47 +1,158 @@
 """Each frame or chunk once, however often it is sent."""
 
+import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
-from ssepipe.operators import dialects
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.notices import AttachedAfter, Ended, Notice, Responded
+from ssepipe.operators.chunks import Chunk, Event, Origin, Restarted, Start, TextDelta
+from ssepipe.operators.core.context import Context
+from ssepipe.operators.core.frame import Frame
+from ssepipe.operators.core.notices import Notice, ReadingFile, Responded, Restoring
 from ssepipe.operators.core.stage import Operator, Stage, lift
-from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.state.progress import Position
+from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.dialect import Dialect
+from ssepipe.operators.state.identity import another_answer
+from ssepipe.operators.state.progress import Progress
+from ssepipe.operators.state.request_state import RequestEvent
+from ssepipe.operators.translate import Translation
+from ssepipe.operators.values.errors import StreamError, UsageError
+from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
 
 T = TypeVar("T")
 
 
-class _Dedupe(Stage[T, T]):
-    def __init__(self, position: Position) -> None:
-        self._position = position
+class Deduper(Stage[Any, Any]):
+    """Lets new items through, and keeps a `Progress` up to date with them and with the notices.
 
-    def start(self, flow: Flow) -> Flow:
-        if self._position.cursor is not None:
-            flow.notify(AttachedAfter(self._position.cursor))
-        return flow.but(position=self._position)
+    With `repeats_frames`, frames that are repeats pass too, as in a browser. It has to translate another protocol's
+    events to find the end; with `translates`, it passes those chunks on in their place. `log` gets the events.
+    """
 
-    def feed(self, items: list[T], out: list[T]) -> None:
-        self._position.admit(items, out)
-        self.finished = self._position.ending.over
+    log: Callable[[list[Any]], None] | None = None
 
-    def relay(self, notice: Notice, out: list[T]) -> None:
-        self._position.hear(notice, out)
-        self.finished = self._position.ending.over
-        self.announce(attrs.evolve(notice, deduped=True) if isinstance(notice, Responded) else notice, out)
+    def __init__(self, progress: Progress, *, repeats_frames: bool = False, translates: bool = False) -> None:
+        self._progress, self._repeats_frames, self._translates = progress, repeats_frames, translates
+        self._origin = Origin(progress)
+        self._translation = Translation()
+        self._stored_at: float | None = None
+        self._reading_file = False
 
-    def end(self, error: Exception | None, out: list[T]) -> Exception | None:
-        if self._position.count and self._position.dialect is not dialects.PLAIN:
-            self.announce(Ended(self._position.ending.outcome), out)
+    def start(self, context: Context) -> Context:
+        if context.connection and self._progress.drops_repeats:
+            raise UsageError("put dedupe_by_cursor() after reconnect_on_eof(), or it forgets all at each reconnect")
+        return attrs.evolve(context, progress=self._progress)
+
+    def feed(self, items: list[Any], out: list[Any]) -> None:
+        progress, first = self._progress, items[0]
+        progress.received_at = self._stored_at or time.time()
+        try:
+            if not isinstance(first, Chunk):
+                self._admit_frames(items, out)
+            elif first.origin and first.origin.progress is not progress:  # as of a client's stream: deduped already
+                out += items
+            else:
+                self._admit_chunks(items, out)
+        finally:
+            if self.log and out:
+                self.log(out.copy())
+            if progress.dialect.translator and out and isinstance(first, Chunk):
+                self._translate(out)
+        if progress.evidence.ending.over:
+            self._finish_if_live()
+
+    def hear(self, notice: Notice, out: list[Any]) -> None:
+        if isinstance(notice, Restoring):
+            self._stored_at = notice.received_at
+        elif isinstance(notice, ReadingFile):
+            self._reading_file = True
+            self._progress.note(RequestEvent.ACCEPTED)
+        elif isinstance(notice, Responded) and notice.afresh and self._progress.delivered.count:
+            self.feed([Restarted("the question was asked again", origin=self._origin)], out)
+        self._progress.hear(notice)
+        if self._progress.ending.over:
+            self._finish_if_live()
+
+    def end(self, error: Exception | None, out: list[Any]) -> Exception | None:
+        self._progress.close(error)
+        if isinstance(error, StreamError) and error.origin is None:
+            error.origin = self._origin
         return error
 
+    def complete(self) -> None:
+        with self._progress.telling_completion():
+            super().complete()
 
-def dedupe_from(make_position: Callable[[], Position]) -> Operator[T, T]:
-    return lift(lambda: _Dedupe(make_position()))
+    def _translate(self, events: list[Chunk]) -> None:
+        chunks: list[Chunk] = []
+        try:
+            self._translation.feed(events, chunks)
+        finally:
+            in_answer = self._progress.weigh(chunks)
+            if self._translates:
+                events[:] = chunks[:in_answer]
+
+    def _finish_if_live(self) -> None:
+        self.finished = self._progress.drops_repeats and not self._reading_file and self._stored_at is None
+
+    def _admit_frames(self, frames: list[Frame], out: list[Frame]) -> None:
+        if not isinstance(frames[0], Frame):
+            raise UsageError(f"reconnecting and deduping need frames or chunks, not {type(frames[0]).__name__}")
+        fresh: list[Frame] = []
+        self._progress.delivered.admit(frames, fresh)
+        self._progress.delivered.empty += sum(not frame.has_data for frame in fresh)
+        out += frames if self._repeats_frames else fresh
+
+    def _admit_chunks(self, chunks: list[Chunk], out: list[Chunk]) -> None:
+        """Chunks that name the answer are looked at even if they are about to be dropped as repeats."""
+        start, openers = 0, self._progress.dialect.openers
+        for at, chunk in enumerate(chunks):
+            if type(chunk) is not TextDelta and (type(chunk) in (Start, Restarted) or chunk.type in openers):
+                self._admit_run(chunks[start:at], out)
+                if self._progress.ending.over:
+                    self._finish_if_live()
+                if self.finished:
+                    return
+                self._identify(chunk, out)
+                start = at + (type(chunk) is Restarted)
+        self._admit_run(chunks[start:] if start else chunks, out)
+
+    def _identify(self, chunk: Chunk, out: list[Chunk]) -> None:
+        progress, in_store = self._progress, self._stored_at is not None
+        if type(chunk) is Restarted:
+            progress.withdraw(in_store=in_store)
+            out.append(chunk)
+        elif chunk.type in progress.dialect.openers and not in_store:  # a log was checked when it was written
+            progress.learn(progress.dialect.ids_in(chunk), compare=True)
+        if type(chunk) is Start:
+            progress.message_ids.next_must_match |= progress.dialect.starts_once
+            progress.message_ids.see(chunk.message_id)
+            started = progress.dialect.starts_once and progress.evidence.types[Start.type]
+            if started and not (progress.delivered.catching_up or progress.ending.over):
+                self._identify(Restarted("the answer started again", origin=chunk.origin), out)
+                progress.message_ids.see(chunk.message_id)
+
+    def _admit_run(self, chunks: list[Chunk], out: list[Chunk]) -> None:
+        if not chunks:
+            return
+        progress = self._progress
+        fresh: list[Chunk] = []
+        try:
+            progress.delivered.admit(chunks, fresh)
+        finally:  # what came before a fault did arrive
+            if fresh and type(fresh[0]) is Restarted:
+                progress.replace_evidence()
+            was_over = progress.evidence.ending.over
+            in_answer = 0 if was_over else progress.weigh(fresh)
+            if not progress.drops_repeats:
+                progress.evidence.repeats_passed |= fresh != chunks and not was_over
+                out += chunks
+            else:
+                out += fresh if in_answer == len(fresh) or self._stored_at else fresh[:in_answer]
+        if self._reading_file and any(type(chunk) in (TextDelta, Event, Restarted) for chunk in fresh[in_answer:]):
+            raise another_answer("more follows its end")
 
 
 def dedupe_by_cursor(
@@ -49,9 +160,14 @@ def dedupe_by_cursor(
 ) -> Operator[T, T]:
     """Drop frames or chunks that were already delivered, and complete at the end of the answer.
 
-    Integer ids are ordered: only a higher one is new. Other ids are remembered in a bounded window. An item
-    without an id is always new, except in a dialect that replays from the start: there the replay is
-    dropped while it matches, and replaces the answer, after a `Restarted`, if it differs.
+    Only a proven repeat is dropped. Where the dialect promises ordered cursors, or with `after`, only a higher cursor
+    is new. Elsewhere a repeat has the id and the data of an event from an earlier connection. A replay from the
+    start is dropped while it matches, and replaces the answer, after a `Restarted`, if it differs.
+
+    Args:
+        dialect: Needed only without `decode`, which tells its own.
+        after: A cursor up to which everything counts as delivered. The `Result` then lacks its beginning.
+        limits: Its `dedupe_window` applies.
     """
-    chosen = dialects.named(dialect)
-    return dedupe_from(lambda: Position(chosen, after=after, limits=limits))
+    chosen = registry.named(dialect)
+    return lift(lambda: Deduper(Progress(chosen, StreamInfo(after=after), limits=limits)))

@@ -1,63 +1,28 @@
 """Bytes to frames, by the WHATWG event-stream grammar."""
 
-import msgspec
 from reactivex import Observable
 
 from ssepipe.operators.core.blocks import Blocks, lines_of
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.notices import FramingEnded
+from ssepipe.operators.core.context import Connection, Context
+from ssepipe.operators.core.frame import Frame
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.values.errors import LimitExceeded
 from ssepipe.operators.values.limits import LIMITS, Limits
 
-DONE = b"[DONE]"  # the data with which the AI SDK closes a response
 _COLON = ord(":")
 _MOST_DIGITS = 4300  # Python refuses to convert more
-
-
-class Frame(msgspec.Struct, gc=False):
-    """One event. A Struct because one is made per token, and its constructor is in C."""
-
-    # Kept as bytes until someone asks: JSON parsers are faster on bytes, and most ids are never read.
-    payload: bytes
-    cursor: int | None = None  # its own id, if that is an integer
-    event: str = "message"
-    raw_id: bytes | None = None
-    raw_last_event_id: bytes = b""
-    number: int = 0  # counts the frames of a connection from 1
-
-    @property
-    def data(self) -> str:
-        return _text(self.payload)
-
-    @property
-    def id(self) -> str | None:
-        """This frame's own id."""
-        return None if self.raw_id is None else _text(self.raw_id)
-
-    @property
-    def last_event_id(self) -> str:
-        """The latest id so far, as a browser reports it."""
-        return _text(self.raw_last_event_id)
-
-    def __repr__(self) -> str:
-        return f"Frame(event={self.event!r}, data={self.data!r}, id={self.id!r})"
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode("utf-8", "replace")
 
 
 class _Framer(Stage[bytes, Frame]):
     def __init__(self, limits: Limits) -> None:
         self._limit = limits.frame_size
         self._blocks = Blocks()
-        self._retry: float | None = None
         self._count = 0
 
-    def start(self, flow: Flow) -> Flow:
-        self._last_event_id = flow.last_event_id.encode()
-        return flow
+    def start(self, context: Context) -> Context:
+        self._connection = context.connection or Connection()
+        self._last_event_id = self._first_id = self._connection.last_event_id.encode()
+        return context
 
     def feed(self, reads: list[bytes], out: list[Frame]) -> None:
         blocks, limit = self._blocks, self._limit
@@ -75,7 +40,8 @@ class _Framer(Stage[bytes, Frame]):
     def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
         if not isinstance(error, LimitExceeded):
             self._parse([self._blocks.held()], out)  # yields no frame, but `retry:` counts at once
-        self.announce(FramingEnded(_text(self._last_event_id), self._retry), out)
+        if self._last_event_id != self._first_id:
+            self._connection.ended_with_id = self._last_event_id.decode("utf-8", "replace")
         return error
 
     def _check_size(self, size: int) -> None:
@@ -104,7 +70,9 @@ class _Framer(Stage[bytes, Frame]):
                 elif name == b"event":
                     event = value.decode("utf-8", "replace") or "message"
                 elif name == b"retry" and value.isdigit():
-                    self._retry = float(value) / 1000
+                    self._connection.retry = float(value) / 1000
+                elif not name:
+                    self._connection.had_keepalive = True
                 continue
             if own_id is not None:
                 last_event_id = own_id

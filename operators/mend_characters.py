@@ -14,7 +14,8 @@ from ssepipe.operators.chunks import (
     TextStart,
     Withdrawal,
 )
-from ssepipe.operators.core.notices import HalfCharacter, Notice, Speaking
+from ssepipe.operators.core.context import Context
+from ssepipe.operators.core.notices import HalfCharacter, Notice
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.values.json_text import whole_characters
 
@@ -22,23 +23,23 @@ _Key = tuple[type[TextDelta | ReasoningDelta], str]
 
 
 class _Mender(Stage[Chunk, Chunk]):
-    def __init__(self) -> None:
-        self._needed = True
+    def __init__(self, *, when_warned: bool) -> None:
+        self._when_warned = when_warned
         self._first_halves: dict[_Key, str] = {}
-        self._warned = False
+
+    def start(self, context: Context) -> Context:
+        self.bypass(self._when_warned)
+        return context
 
     def hear(self, notice: Notice, out: list[Chunk]) -> None:
-        # A decoder upstream warns of the first half character, so that most streams need not pay for the search.
-        self._warned |= isinstance(notice, HalfCharacter)
-        if isinstance(notice, Speaking | HalfCharacter):
-            self._needed = self._warned
+        if isinstance(notice, HalfCharacter):
+            self.bypass(False)
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
-        if not self._needed:
-            out += chunks
-            return
         for chunk in chunks:
-            if isinstance(chunk, TextDelta | ReasoningDelta) and isinstance(chunk.delta, str):
+            if type(chunk) is TextDelta and chunk.delta.isascii() and not self._first_halves:
+                pass
+            elif isinstance(chunk, TextDelta | ReasoningDelta) and isinstance(chunk.delta, str):
                 chunk = self._mend(chunk)
             elif isinstance(chunk, TextStart | TextEnd | ReasoningStart | ReasoningEnd):
                 self._give_up((TextDelta if isinstance(chunk, TextStart | TextEnd) else ReasoningDelta, chunk.id), out)
@@ -73,4 +74,9 @@ class _Mender(Stage[Chunk, Chunk]):
 
 def mend_characters() -> Operator[Chunk, Chunk]:
     """Make every text and reasoning delta valid Unicode on its own."""
-    return lift(_Mender)
+    return lift(lambda: _Mender(when_warned=False))
+
+
+def mend_when_warned() -> Operator[Chunk, Chunk]:
+    """Like `mend_characters`, but free until a `decode` that is in step with it finds half a character."""
+    return lift(lambda: _Mender(when_warned=True))

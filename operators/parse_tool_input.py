@@ -3,12 +3,14 @@
 from typing import Any
 
 import attrs
+from reactivex import compose
 
 from ssepipe.operators import chunks as c
 from ssepipe.operators.answer.message.partial_json import ABSENT, parse_partial
 from ssepipe.operators.answer.message.parts import GrowingText
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.one_answer import one_answer
 
 # Parsing after every delta is quadratic. Past this many characters, an input must first grow by a share of its size.
 _SMALL = 4096
@@ -44,7 +46,7 @@ class _Input:
             self.parsed_size, text = self.size, str(self.text)
             value = text if self.start.input_encoding == "text" else parse_partial(text)
             if value is not ABSENT:
-                out.append(PartialInput(self.start.tool_call_id, self.start.tool_name, value))
+                out.append(PartialInput(self.start.tool_call_id, self.start.tool_name, value, origin=self.start.origin))
 
 
 class _Parser(Stage[c.Chunk, c.Chunk]):
@@ -83,4 +85,4 @@ def parse_tool_input() -> Operator[c.Chunk, c.Chunk]:
 
     One follows each delta up to 4,096 characters, and from there each 3% of growth, so the total cost is linear.
     """
-    return lift(_Parser)
+    return compose(one_answer(), lift(_Parser))

@@ -1,28 +1,22 @@
 """Subscribes to its source again until the answer has ended."""
 
-from datetime import datetime
 from typing import Generic, TypeVar
 
+import attrs
 from reactivex import Observable, abc
 from reactivex.disposable import Disposable, SerialDisposable, SingleAssignmentDisposable
 
-from ssepipe.operators import dialects
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.notices import (
-    Done,
-    Ended,
-    FramingEnded,
-    Notice,
-    Reconnecting,
-    Requesting,
-    Responded,
-    Speaking,
-)
-from ssepipe.operators.core.stage import Batched, Operator, Receiver, connect
-from ssepipe.operators.dedupe_by_cursor import dedupe_from
-from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.state.progress import Position
-from ssepipe.operators.state.reconnect_policy import Plan
+from ssepipe.operators.core.context import Connection, Context
+from ssepipe.operators.core.notices import Done, Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.core.stage import Batched, Operator, Receiver, connect, lift
+from ssepipe.operators.dedupe_by_cursor import Deduper
+from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.dialect import PLAIN, Dialect
+from ssepipe.operators.state.progress import Progress
+from ssepipe.operators.state.reconnect_policy import ReconnectPolicy
+from ssepipe.operators.state.request_state import RequestEvent
+from ssepipe.operators.state.retry_budget import Attempt
+from ssepipe.operators.values.errors import StreamError
 from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.operators.values.retry import RETRY, Retry
 
@@ -32,94 +26,92 @@ _CLOSING_WAIT = 1.0  # seconds for a response to end by itself, once it has said
 
 class _Reconnector(Generic[T]):
     def __init__(
-        self, source: Observable[T], receiver: Receiver[T], flow: Flow, position: Position, plan: Plan
+        self,
+        source: Observable[T],
+        receiver: Receiver[T],
+        context: Context,
+        progress: Progress,
+        policy: ReconnectPolicy,
     ) -> None:
-        self._source, self._receiver, self._flow = source, receiver, flow
-        self._position, self._plan = position, plan
-        self._connected_at: datetime | None = None
+        self._source, self._receiver, self._context = source, receiver, context
+        self._progress, self._policy = progress, policy
+        self._connected_at: float | None = None
         self._responded = False
-        self._hang_up: abc.DisposableBase | None = None
+        self._close_timer: abc.DisposableBase | None = None
         self._subscription = SerialDisposable()
 
     def start(self) -> abc.DisposableBase:
-        if self._plan.has_nothing_to_fetch():
+        if self._policy.has_nothing_to_fetch():
             self._receiver.on_completed()
         else:
             self._connect()
         return Disposable(self._dispose)
 
     def _dispose(self) -> None:
-        self._stay()
+        self._cancel_close_timer()
         self._subscription.dispose()
 
+    def _now(self) -> float:
+        return self._context.now.timestamp()
+
     def _connect(self, *_: object) -> None:
-        self._connected_at, self._responded = self._flow.now, False
-        upstream = self._flow.but(
-            notify=self._hear, steer=self._plan.request, last_event_id=self._position.last_event_id
-        )
+        self._connected_at, self._responded = self._now(), False
+        self._connection = Connection(self._policy.next_request, self._progress.position().last_event_id)
+        upstream = attrs.evolve(self._context, notify=self._hear, connection=self._connection)
         # Registered first, since a source can end before `connect` returns.
         self._subscription.disposable = current = SingleAssignmentDisposable()
         current.disposable = connect(self._source, self, upstream)
 
     def _hear(self, notice: Notice) -> None:
         if isinstance(notice, Responded) and notice.accepted:
-            self._connected_at = self._flow.now
+            self._connected_at = self._now()
             self._accept(notice)
             return
         if isinstance(notice, Requesting):  # waiting for a response is not being connected
             self._connected_at = None
-        elif isinstance(notice, FramingEnded) and notice.retry is not None:
-            self._plan.retry_hint = notice.retry
-        elif isinstance(notice, Ended):  # of one connection only
-            return
-        self._flow.notify(notice)
+        self._context.notify(notice)
         if isinstance(notice, Done):
-            self._hang_up_soon()
+            self._close_soon()
 
     def _accept(self, notice: Responded) -> None:
-        # A dedupe upstream starts from nothing with each subscription, so its work must be done again.
-        deduped = notice.deduped and self._responded
-        self._position.keeps_repeated_frames &= not notice.deduped
-        self._responded, afresh = True, self._plan.afresh
-        self._plan.accept()
-        self._flow.notify(Responded(notice.headers, afresh=afresh or notice.afresh, deduped=deduped))
+        self._responded = True
+        self._context.notify(attrs.evolve(notice, afresh=True) if self._policy.asking_again else notice)
 
     def on_next(self, items: list[T]) -> None:
         if not self._responded:  # a source of the user's own, which tells nothing of its connections
             self._accept(Responded({}))
-        if self._hang_up:
-            self._stay()
+        if self._close_timer:
+            self._cancel_close_timer()
         self._receiver.on_next(items)
-        if self._position.ending.closing:
-            self._hang_up_soon()
+        if self._progress.evidence.ending.closing:
+            self._close_soon()
 
-    def _hang_up_soon(self) -> None:
-        self._stay()
+    def _close_soon(self) -> None:
+        self._cancel_close_timer()
         if not self._subscription.is_disposed:
-            self._hang_up = self._flow.schedule_relative(_CLOSING_WAIT, self._hang_up_now)
+            self._close_timer = self._context.schedule_relative(_CLOSING_WAIT, self._close)
 
-    def _hang_up_now(self, *_: object) -> None:
-        if self._flow.gate.is_open:
+    def _close(self, *_: object) -> None:
+        if self._context.gate.is_open:
             self._subscription.disposable = Disposable()
             self.on_completed()
         else:  # the rest may be waiting unread
-            self._hang_up_soon()
+            self._close_soon()
 
-    def _stay(self) -> None:
-        if self._hang_up:
-            self._hang_up.dispose()
-            self._hang_up = None
+    def _cancel_close_timer(self) -> None:
+        if self._close_timer:
+            self._close_timer.dispose()
+            self._close_timer = None
 
     def on_completed(self) -> None:
         self.on_error(None)
 
     def on_error(self, error: Exception | None) -> None:
-        self._stay()
+        self._cancel_close_timer()
         if self._subscription.is_disposed:
             return
-        lived = (self._flow.now - self._connected_at).total_seconds() if self._connected_at else 0
         try:
-            again = self._plan.after(error, lived)
+            again = self._next_step(error)
         except Exception as final:
             self._receiver.on_error(final)
             return
@@ -127,11 +119,25 @@ class _Reconnector(Generic[T]):
             self._receiver.on_completed()
             return
         cause, delay = again
-        self._flow.notify(Reconnecting(cause, delay))
+        context = self._context
+        context.notify(Reconnecting(cause, delay))
         # Always through the scheduler, which keeps the stack flat.
         self._subscription.disposable = waiting = SingleAssignmentDisposable()
-        flow = self._flow
-        waiting.disposable = flow.schedule_relative(delay, self._connect) if delay else flow.schedule(self._connect)
+        waiting.disposable = (
+            context.schedule_relative(delay, self._connect) if delay else context.schedule(self._connect)
+        )
+
+    def _next_step(self, error: Exception | None) -> tuple[StreamError, float] | None:
+        progress, connection, now = self._progress, self._connection, self._now()
+        if connection.is_shared:  # a client's stream, which has done its own reconnecting
+            if error:
+                raise error
+            return None
+        if progress.dialect.resumes == "id" and connection.ended_with_id is not None:
+            progress.delivered.last_event_id = connection.ended_with_id  # an `id:` counts even without data
+        lived = 0 if self._connected_at is None else now - self._connected_at
+        attempt = Attempt(ended_at=now, lived=lived, had_keepalive=connection.had_keepalive, retry=connection.retry)
+        return self._policy.after(error, attempt)
 
 
 def reconnect_on_eof(
@@ -144,23 +150,27 @@ def reconnect_on_eof(
     """Resume whenever a connection ends before the answer does. Follow it with `dedupe_by_cursor`.
 
     After `decode` it resumes as the dialect says. After `frame` alone it acts like a browser: it sends
-    `Last-Event-ID`, waits as `retry:` says, and completes on a 204. With `sent_before`, the source's
-    request is not sent at all: the first request already resumes it.
+    `Last-Event-ID`, waits as `retry:` says, and completes on a 204.
+
+    Args:
+        dialect: Needed only without `decode`, which tells its own.
+        retry: How long to keep trying.
+        limits: Its `retry_after` applies.
+        sent_before: The source's request is not sent at all: the first request already resumes it.
     """
-    chosen = dialects.named(dialect)
+    chosen = registry.named(dialect)
 
     def operator(source: Observable[T]) -> Observable[T]:
-        def attach(receiver: Receiver[T], flow: Flow) -> abc.DisposableBase:
-            position = flow.position
-            if position is None:  # nothing downstream moves a position, and resuming needs one
-                own = Position(limits=limits)
-                own.keeps_repeated_frames = True  # as a browser does
-                dedupe: Operator[T, T] = dedupe_from(lambda: own)
-                return connect(dedupe(Batched(attach)), receiver, flow)
-            if chosen:
-                flow.notify(Speaking(chosen))
-            plan = Plan(position, retry, limits, sent_before=sent_before)
-            return _Reconnector(source, receiver, flow, position, plan).start()
+        def attach(receiver: Receiver[T], context: Context) -> abc.DisposableBase:
+            if (progress := context.progress) is None:  # no dedupe follows, and resuming needs the position
+                deduped = lift(lambda: Deduper(Progress(limits=limits), repeats_frames=True))(Batched(attach))
+                return connect(deduped, receiver, context)
+            if chosen and progress.dialect is PLAIN:
+                progress.use(chosen)
+            if sent_before:
+                progress.note(RequestEvent.SEND)
+                progress.note(RequestEvent.LOST)
+            return _Reconnector(source, receiver, context, progress, ReconnectPolicy(progress, retry, limits)).start()
 
         return Batched(attach)
 

@@ -7,10 +7,11 @@ from reactivex import compose
 from ssepipe.operators.answer.citations.linker import Linker
 from ssepipe.operators.answer.citations.part import MarkedPart
 from ssepipe.operators.answer.citations.sources import Source, Sources
-from ssepipe.operators.chunks import Chunk, Data, Finish, ResetStep, Restarted, TextDelta, TextEnd, TextStart
+from ssepipe.operators.chunks import Chunk, Data, Finish, Origin, ResetStep, Restarted, TextDelta, TextEnd, TextStart
 from ssepipe.operators.chunks.structuring import DecisiveMisfit, build
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.mend_characters import mend_characters
+from ssepipe.operators.one_answer import one_answer
 from ssepipe.operators.values.errors import ProtocolError
 from ssepipe.operators.values.limits import LIMITS, Limits
 
@@ -18,6 +19,7 @@ from ssepipe.operators.values.limits import LIMITS, Limits
 class _Resolver(Stage[Chunk, Chunk]):
     def __init__(self, earlier: list[Source], knows_all_sources: bool, limits: Limits) -> None:
         self._earlier, self._knows_all_sources, self._limit = earlier, knows_all_sources, limits.held_markup
+        self._origin: Origin | None = None
         self._start_over()
 
     def _start_over(self) -> None:
@@ -44,6 +46,13 @@ class _Resolver(Stage[Chunk, Chunk]):
                 out.append(chunk)
             else:
                 part.feed(chunk, out)
+        self._origin = chunks[-1].origin or self._origin
+        self._stamp(out)
+
+    def _stamp(self, out: list[Chunk]) -> None:
+        for chunk in out:
+            if chunk.origin is None:
+                chunk.origin = self._origin
 
     def _see(self, chunk: Chunk, out: list[Chunk]) -> None:
         if isinstance(chunk, Data) and chunk.type == Sources.type:
@@ -76,6 +85,7 @@ class _Resolver(Stage[Chunk, Chunk]):
         self._close_all(out, cut=not self._saw_finish)
         # After a cut, the source may simply not have arrived.
         self._linker.close(out, all_arrived=self._saw_finish and self._knows_all_sources)
+        self._stamp(out)
         return error
 
 
@@ -98,5 +108,10 @@ def resolve_citations(
     become `CitationMissed`. `sources` are those of the thread's earlier answers; pass
     `knows_all_sources=False` if some are missing, so that a miss is not called invented.
     """
+    return compose(one_answer(), mend_characters(), resolver(sources, knows_all_sources, limits))
+
+
+def resolver(sources: Iterable[Source], knows_all_sources: bool, limits: Limits) -> Operator[Chunk, Chunk]:
+    """The operator alone, for the mended chunks of one answer."""
     earlier = list(sources)
-    return compose(mend_characters(), lift(lambda: _Resolver(earlier, knows_all_sources, limits)))
+    return lift(lambda: _Resolver(earlier, knows_all_sources, limits))

@@ -36,9 +36,9 @@ from .operators.answer.result import Result as Result
 from .operators.chunks import Chunk as Chunk
 from .operators.chunks import Usage as Usage
 from .operators.chunks import Withdrawal as Withdrawal
-from .operators.dialects import Dialect as Dialect
-from .operators.frame import Frame as Frame
-from .operators.state.progress import Position as Position
+from .operators.core.frame import Frame as Frame
+from .operators.protocol.dialect import Dialect as Dialect
+from .operators.protocol.dialect import Position as Position
 from .operators.values.errors import Cancelled as Cancelled
 from .operators.values.errors import Failed as Failed
 from .operators.values.errors import Incomplete as Incomplete

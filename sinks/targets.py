@@ -1,6 +1,7 @@
 """Picks a sink for what `into()` is given."""
 
 import importlib
+import io
 import os
 import re
 import threading
@@ -41,6 +42,8 @@ def sink_for(target: Target) -> Any:
     """Streams that name the same path or URL at the same time get the same sink."""
     if isinstance(target, str | os.PathLike):
         return _shared(os.fspath(target))
+    if isinstance(target, io.IOBase):
+        raise UsageError("an open file is not a sink: give its path, or a function that writes each chunk to it")
     if hasattr(target, "write"):
         return target
     if callable(target):

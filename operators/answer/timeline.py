@@ -20,6 +20,7 @@ class Span:
     label: str
     start: float  # seconds since the epoch
     end: float | None = None  # None while it lasts
+    until: float | None = None  # for a reconnect: when the next request is due
 
 
 class Timeline:

@@ -1,6 +1,7 @@
 """Typed chunks: the stock catalogue, and the bases for a dialect's own."""
 
 from ssepipe.operators.chunks.base import Chunk, Data, DataChunk, Event, Payload, Unknown, Vocabulary
+from ssepipe.operators.chunks.origin import Origin
 from ssepipe.operators.chunks.stock import (
     Abort,
     Custom,
@@ -46,6 +47,7 @@ __all__ = [
     "Finish",
     "FinishStep",
     "MessageMetadata",
+    "Origin",
     "Payload",
     "ReasoningDelta",
     "ReasoningEnd",

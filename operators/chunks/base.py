@@ -4,23 +4,31 @@ Field `some_name` is the wire's `someName`. A field that arrives with the wrong 
 and reported, unless its class lists it as `decisive`: then the frame is an error.
 """
 
+from collections.abc import Callable
 from enum import StrEnum
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 
+from ssepipe.operators.chunks.origin import Origin
 from ssepipe.operators.values import json_text
 
 T = TypeVar("T")
+NOT_ON_THE_WIRE = ("cursor", "origin")
 
 
+@cache
 def wire_name(field: str) -> str:
     first, *rest = field.split("_")
     return first + "".join(word.capitalize() for word in rest)
 
 
-def wire_fields(cls: type) -> "list[attrs.Attribute[Any]]":
-    return [field for field in attrs.fields(cls) if field.init and field.name != "cursor"]
+def _wire_fields(cls: type) -> "list[attrs.Attribute[Any]]":
+    return [field for field in attrs.fields(cls) if field.init and field.name not in NOT_ON_THE_WIRE]
+
+
+wire_fields: "Callable[[type], list[attrs.Attribute[Any]]]" = cache(_wire_fields)
 
 
 def typed(value: object, kind: type[T]) -> T | None:
@@ -97,12 +105,20 @@ class Chunk(_FromWire):
 
     type: ClassVar[str]
     cursor: int | None = attrs.field(default=None, kw_only=True, repr=False)
+    """The service's integer id for it, if it has one."""
+    origin: Origin | None = attrs.field(default=None, kw_only=True, repr=False, eq=False)
+    """The answer that it belongs to. A chunk without one belongs with those before it."""
     event_id: str | None = attrs.field(default=None, init=False, repr=False, eq=False)
     """The frame's SSE id, where `cursor` does not spell it."""
-    # The frame's JSON. Keeping it is cheaper than keeping the parsed object, and is what sinks store.
     payload: bytes = attrs.field(default=b"", init=False, repr=False, eq=False)
-    # Paths of the fields that were kept mistyped.
+    """The frame's JSON, which is what sinks store. Empty for a chunk that an operator made."""
     mistyped: tuple[str, ...] = attrs.field(default=(), init=False, repr=False, eq=False)
+    """The paths of the fields that were kept mistyped."""
+
+    @property
+    def from_store(self) -> bool:
+        """Whether an earlier run received it, and this one only read it from a store."""
+        return self.origin is not None and self.origin.stored_at is not None
 
     @property
     def raw(self) -> dict[str, Any]:
@@ -110,6 +126,7 @@ class Chunk(_FromWire):
         return fields
 
     def to_json(self) -> bytes:
+        """Its JSON: as the service sent it, or else made from its fields."""
         return self.payload or json_text.dump({"type": self.type, **self.known_fields()})
 
 

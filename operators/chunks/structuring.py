@@ -9,12 +9,12 @@ import attrs
 import cattrs
 from cattrs.gen import make_dict_structure_fn, override
 
-from ssepipe.operators.chunks.base import Chunk, Payload, Vocabulary, wire_fields, wire_name
+from ssepipe.operators.chunks.base import NOT_ON_THE_WIRE, Chunk, Payload, Vocabulary, wire_fields, wire_name
 
 T = TypeVar("T", bound=Chunk | Payload)
 Hook = Callable[[Any, Any], Any]
 # What a strict hook raises for a missing or mistyped field.
-MISFIT = (TypeError, KeyError, ValueError)
+STRUCTURE_ERRORS = (TypeError, KeyError, ValueError)
 
 
 class DecisiveMisfit(ValueError):
@@ -47,7 +47,7 @@ def _union_hook(kind: Any) -> Hook:
         for attempt, option in hooks:
             try:
                 return attempt(value, option)
-            except MISFIT:
+            except STRUCTURE_ERRORS:
                 continue
         raise TypeError
 
@@ -90,7 +90,7 @@ _converter.register_structure_hook_factory(_is_subclass(Payload), _payload_hook)
 
 
 def structure(value: object, kind: Any) -> Any:
-    """Raises one of `MISFIT` unless `value` is exactly a `kind`."""
+    """Raises one of `STRUCTURE_ERRORS` unless `value` is exactly a `kind`."""
     return _converter.structure(value, kind)
 
 
@@ -98,11 +98,11 @@ _builders: dict[type, Any] = {}
 
 
 def strict_builder(cls: type[T]) -> Callable[[dict[str, Any]], T]:
-    """Builds a `cls`, or raises one of `MISFIT`. Generated on first use, which keeps importing fast."""
+    """Builds a `cls`, or raises one of `STRUCTURE_ERRORS`. Generated on first use, which keeps importing fast."""
     if cls not in _builders:
         overrides: dict[str, Any] = {f.name: override(rename=wire_name(f.name)) for f in wire_fields(cls)}
         if issubclass(cls, Chunk):
-            overrides["cursor"] = override(omit=True)
+            overrides |= dict.fromkeys(NOT_ON_THE_WIRE, override(omit=True))
         _builders[cls] = make_dict_structure_fn(cls, _converter, **overrides)
     builder: Callable[[dict[str, Any]], T] = _builders[cls]
     return builder
@@ -112,7 +112,7 @@ def build(cls: type[Chunk], fields: dict[str, Any]) -> Chunk:
     """A `cls` from its JSON object. Raises `DecisiveMisfit`."""
     try:
         return strict_builder(cls)(fields)
-    except MISFIT:
+    except STRUCTURE_ERRORS:
         mistyped: list[str] = []
         chunk = salvage(cls, fields, mistyped)
         chunk.mistyped = tuple(mistyped)
@@ -136,7 +136,7 @@ def salvage(cls: type[T], fields: dict[str, Any], mistyped: list[str], path: str
 def _salvage_value(value: Any, kind: Any, mistyped: list[str], path: str, decisive: bool) -> Any:
     try:
         return structure(value, kind)
-    except MISFIT:
+    except STRUCTURE_ERRORS:
         pass
     for option in _options(kind):
         if type(value) is dict and _is_subclass(Payload)(option):

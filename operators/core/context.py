@@ -1,7 +1,6 @@
-"""What a subscription shares with its source.
+"""What a subscription hands upstream to its source.
 
-Rx hands one thing upstream through every operator, stock ones included: the scheduler. So ours carries
-the gate, the way back down for notices, and what `reconnect_on_eof` has to tell the source.
+Rx passes one thing upstream through every operator, stock ones included: the scheduler. So ours carries the rest.
 """
 
 import asyncio
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+import attrs
 from reactivex import abc, typing
 from reactivex.scheduler import CurrentThreadScheduler, TimeoutScheduler
 from reactivex.scheduler.eventloop import AsyncIOScheduler
@@ -19,39 +19,43 @@ from ssepipe.operators.core.notices import Notice
 from ssepipe.operators.values.request import Request
 
 if TYPE_CHECKING:
-    from ssepipe.operators.state.progress import Position
+    from ssepipe.operators.state.progress import Progress
 
 
-class Flow(PeriodicScheduler):
+@attrs.define
+class Connection:
+    """One attempt of `reconnect_on_eof`. The source reads it, and `frame` notes on it what is not an event."""
+
+    # Turns the request that opens the stream into the one to send now.
+    next_request: Callable[[Request], Request] = lambda opening: opening
+    last_event_id: str = ""
+    ended_with_id: str | None = None  # the latest `id:` line, if there was one
+    retry: float | None = None  # seconds, from a `retry:` line
+    had_keepalive: bool = False
+    is_shared: bool = False  # the source is a running `Stream`, which subscribing again would not reconnect
+
+
+@attrs.frozen(eq=False, slots=False)
+class Context(PeriodicScheduler):
     """Schedules on the subscriber's own scheduler or, without one, as Rx would by default."""
 
-    def __init__(self, scheduler: abc.SchedulerBase | None = None, gate: Gate | None = None) -> None:
-        self._scheduler = scheduler
-        self.gate = gate or Gate()
-        self.notify: Callable[[Notice], None] = _unheard
-        # Turns the request that opens a stream into the one to send now.
-        self.steer: Callable[[Request], Request] = _unchanged
-        self.position: Position | None = None
-        self.last_event_id = ""
-        # The sources' tasks, for a consumer that wants to see their sockets closed.
-        self.tasks: set[asyncio.Task[None]] = set()
+    scheduler: abc.SchedulerBase | None = None
+    gate: Gate = attrs.Factory(Gate)
+    notify: Callable[[Notice], None] = lambda notice: None  # the way downstream for notices
+    progress: "Progress | None" = None  # from `dedupe_by_cursor`, for `reconnect_on_eof` and `decode`
+    connection: Connection | None = None  # from `reconnect_on_eof`, for `frame` and the source
+    tasks: set[asyncio.Task[None]] = attrs.Factory(set)  # the sources', so that a consumer can wait for them to close
 
     @staticmethod
-    def of(scheduler: abc.SchedulerBase | None) -> "Flow":
-        return scheduler if isinstance(scheduler, Flow) else Flow(scheduler)
-
-    def but(self, **changes: Any) -> "Flow":
-        """A copy to hand further upstream."""
-        flow = object.__new__(Flow)
-        flow.__dict__ = self.__dict__ | changes
-        return flow
+    def of(scheduler: abc.SchedulerBase | None) -> "Context":
+        return scheduler if isinstance(scheduler, Context) else Context(scheduler)
 
     @property
     def now(self) -> datetime:
-        return self._scheduler.now if self._scheduler else super().now
+        return self.scheduler.now if self.scheduler else super().now
 
     def schedule(self, action: typing.ScheduledAction[Any], state: Any = None) -> abc.DisposableBase:
-        return (self._scheduler or CurrentThreadScheduler.singleton()).schedule(action, state)
+        return (self.scheduler or CurrentThreadScheduler.singleton()).schedule(action, state)
 
     def schedule_relative(
         self, duetime: typing.RelativeTime, action: typing.ScheduledAction[Any], state: Any = None
@@ -65,14 +69,6 @@ class Flow(PeriodicScheduler):
 
     def _timers(self) -> abc.SchedulerBase:
         try:
-            return self._scheduler or AsyncIOScheduler(asyncio.get_running_loop())
+            return self.scheduler or AsyncIOScheduler(asyncio.get_running_loop())
         except RuntimeError:
             return TimeoutScheduler.singleton()
-
-
-def _unheard(_: Notice) -> None:
-    pass
-
-
-def _unchanged(request: Request) -> Request:
-    return request

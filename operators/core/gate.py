@@ -9,9 +9,11 @@ class Gate:
 
     def __init__(self) -> None:
         # True when nobody watches item by item, so that a source may gather its reads.
-        self.patient = False
+        self.may_batch_reads = False
         # The task or thread that iterates behind this gate, if one does.
         self.consumer: object = None
+        # The gate of a shared source, which follows this one and those of its other consumers.
+        self.shared: Gate | None = None
         self._holders: set[object] = set()
         self._followed: list[Gate] = []
         self._waiting: dict[Callable[[], None], None] = {}
@@ -35,6 +37,7 @@ class Gate:
 
     def follow(self, gate: "Gate") -> None:
         self._followed.append(gate)
+        gate.shared = self
 
     def unfollow(self, gate: "Gate") -> None:
         if gate in self._followed:

@@ -1,109 +1,74 @@
-"""What happens around the items: notices travel downstream beside them, in order."""
+"""What happens around the items. Notices travel downstream beside them, in order, and are never items themselves."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import attrs
 
-from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.values.errors import StreamError
-from ssepipe.operators.values.status import Outcome
 
-if TYPE_CHECKING:
-    from ssepipe.operators.protocol.dialect import Dialect
+
+class Notice:
+    """The base class of all notices."""
+
+    __slots__ = ()
 
 
 @attrs.frozen
-class Requesting:
-    """A request is about to be sent. `secrets` are what of it an error must not repeat."""
+class Requesting(Notice):
+    """A request is about to be sent."""
 
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
+    """What of the request an error message must not repeat."""
 
 
 @attrs.frozen
-class Responded:
-    """A response's headers arrived. With `accepted`, a new connection's bytes follow."""
+class Responded(Notice):
+    """A response's headers arrived."""
 
-    headers: Mapping[str, str] = attrs.field(repr=False)  # look names up in lower case
+    headers: Mapping[str, str] = attrs.field(repr=False)
+    """Look names up in lower case."""
     accepted: bool = True
-    # The question was asked again, so this connection carries a new answer.
+    """Whether it is the stream, so that a new connection's bytes follow."""
     afresh: bool = False
-    # An operator upstream already drops what this connection repeats.
-    deduped: bool = False
+    """Whether the question was asked again, so that this connection carries a new answer."""
+    asked: bool = False
+    """Whether it responds to the question itself, rather than to a request to attach or resume."""
 
 
 @attrs.frozen
-class Reconnecting:
-    """A connection ended before the answer did; the next request follows after `delay` seconds."""
+class Reconnecting(Notice):
+    """A connection ended before the answer did, or a request was refused for now."""
 
     cause: StreamError
+    """What went wrong."""
     delay: float
+    """Seconds until the next request."""
 
 
 @attrs.frozen
-class FramingEnded:
-    """What a connection's `id:` and `retry:` lines left for the next one."""
-
-    last_event_id: str
-    retry: float | None
-
-
-@attrs.frozen
-class Speaking:
-    """The decoder's dialect, so that the operators after it need not be told again."""
-
-    dialect: "Dialect"
-    guessed: bool = False
-
-
-@attrs.frozen
-class GatedBy:
-    """The gate of a stream that others consume too: while it is shut, silence is not the service's."""
-
-    gate: Gate
-
-
-@attrs.frozen
-class Done:
+class Done(Notice):
     """The `[DONE]` sentinel."""
 
 
-@attrs.frozen
-class AttachedAfter:
-    """The chunks up to `cursor` will not come."""
-
-    cursor: int
+# The rest pass between ssepipe's own stages, and do not reach `Stream.notices`.
 
 
-@attrs.frozen
-class Ended:
-    """How the answer ended, for operators that were not shown the chunks that say so."""
-
-    outcome: Outcome | None
+class Internal(Notice):
+    __slots__ = ()
 
 
 @attrs.frozen
-class HalfCharacter:
+class HalfCharacter(Internal):
     """A frame holds half of a UTF-16 surrogate pair."""
 
 
 @attrs.frozen
-class ReceivedAt:
-    """The chunks that follow come from a store and first arrived at `time`. None: they are live again."""
-
-    time: float | None
+class ReadingFile(Internal):
+    """The source is a file, so whatever follows the answer's end can be checked too."""
 
 
-Notice = (
-    Requesting
-    | Responded
-    | Reconnecting
-    | FramingEnded
-    | Speaking
-    | GatedBy
-    | Done
-    | AttachedAfter
-    | Ended
-    | HalfCharacter
-    | ReceivedAt
-)
+@attrs.frozen
+class Restoring(Internal):
+    """The frames that follow come from a store, and first arrived at `received_at`. None: they are live again."""
+
+    received_at: float | None

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
+import attrs
 from reactivex import Observable, Observer, abc
 from reactivex.disposable import CompositeDisposable
 
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.notices import Notice
 
 A = TypeVar("A")
@@ -29,17 +30,17 @@ class Receiver(Protocol[A]):
 class Batched(Observable[A]):
     """An observable that can also deliver its items as lists."""
 
-    def __init__(self, connect: Callable[[Receiver[A], Flow], abc.DisposableBase]) -> None:
+    def __init__(self, connect: Callable[[Receiver[A], Context], abc.DisposableBase]) -> None:
         super().__init__()
         self._connect = connect
 
-    def connect(self, receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
-        return self._connect(receiver, flow)
+    def connect(self, receiver: Receiver[A], context: Context) -> abc.DisposableBase:
+        return self._connect(receiver, context)
 
     def _subscribe_core(
         self, observer: abc.ObserverBase[A], scheduler: abc.SchedulerBase | None = None
     ) -> abc.DisposableBase:
-        return self.connect(_OneByOne(observer), Flow.of(scheduler))
+        return self.connect(_OneByOne(observer), Context.of(scheduler))
 
 
 class _OneByOne(Generic[A]):
@@ -58,12 +59,12 @@ class _OneByOne(Generic[A]):
         self._observer.on_completed()
 
 
-def connect(source: Observable[A], receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
+def connect(source: Observable[A], receiver: Receiver[A], context: Context) -> abc.DisposableBase:
     """Subscribe to any observable by the list."""
     if isinstance(source, Batched):
-        return source.connect(receiver, flow)
+        return source.connect(receiver, context)
     return source.subscribe(
-        lambda item: receiver.on_next([item]), receiver.on_error, receiver.on_completed, scheduler=flow
+        lambda item: receiver.on_next([item]), receiver.on_error, receiver.on_completed, scheduler=context
     )
 
 
@@ -74,17 +75,19 @@ class Stage(abc.DisposableBase, Generic[A, B]):
     delivered ahead of the error.
     """
 
-    finished = False  # set it to complete before the source does
+    finished = False
+    """Set it to complete before the source does."""
 
-    def start(self, flow: Flow) -> Flow:
-        """Called first. Returns the flow to hand upstream."""
-        return flow
+    def start(self, context: Context) -> Context:
+        """Called first. Returns the context to hand upstream."""
+        return context
 
     def feed(self, items: list[A], out: list[B]) -> None:
+        """Called with the items of each network read. Append what they yield to `out`."""
         raise NotImplementedError
 
     def hear(self, notice: Notice, out: list[B]) -> None:
-        """Called for each notice. Unless `relay` is overridden, it is then passed on."""
+        """Called for each notice, which is then passed on."""
 
     def end(self, error: Exception | None, out: list[B]) -> Exception | None:
         """Called last, unless the subscriber has left. Returns the error to pass on, or None to complete."""
@@ -95,12 +98,17 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         if out:
             self._receiver.on_next(out.copy())
             out.clear()
-        self._flow.notify(notice)
+        self._context.notify(notice)
 
-    def attach(self, source: Observable[A], receiver: Receiver[B], flow: Flow) -> abc.DisposableBase:
-        self._receiver, self._flow, self._stopped = receiver, flow, False
+    def attach(self, source: Observable[A], receiver: Receiver[B], context: Context) -> abc.DisposableBase:
+        self._receiver, self._context, self._stopped = receiver, context, False
         self._upstream: abc.DisposableBase | None = None
-        self._upstream = connect(source, self, self.start(flow).but(notify=self._on_notice))
+        try:
+            upstream = attrs.evolve(self.start(context), notify=self._on_notice)
+        except Exception as error:
+            receiver.on_error(error)
+            return self
+        self._upstream = connect(source, self, upstream)
         if self._stopped:  # already, by a source that emits while it is subscribed to
             self.dispose()
         return self
@@ -112,11 +120,17 @@ class Stage(abc.DisposableBase, Generic[A, B]):
             upstream.dispose()
 
     def _on_notice(self, notice: Notice) -> None:
-        self.on_next(notice, self.relay)
+        type(self).on_next(self, notice, self._pass_on)
 
-    def relay(self, notice: Notice, out: list[B]) -> None:
+    def _pass_on(self, notice: Notice, out: list[B]) -> None:
         self.hear(notice, out)
         self.announce(notice, out)
+
+    def bypass(self, skipped: bool) -> None:
+        """Have items skip this stage while it has nothing to do. It still hears notices and the end."""
+        vars(self).pop("on_next", None)
+        if skipped:
+            vars(self)["on_next"] = self._receiver.on_next
 
     def on_next(self, argument: Any, step: Callable[[Any, list[B]], None] | None = None) -> None:
         """Feed a list, or take another `step`. One method, since a live stream pays for every call on every token."""
@@ -153,9 +167,12 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         except Exception as raised:  # a subscriber's own: it must still hear that the stream is over
             error = raised
         if error is None:
-            self._receiver.on_completed()
+            self.complete()
         else:
             self._receiver.on_error(error)
+
+    def complete(self) -> None:
+        self._receiver.on_completed()
 
 
 def lift(make_stage: Callable[[], Stage[A, B]]) -> Operator[A, B]:
@@ -169,8 +186,8 @@ class _Lifted(Batched[B], Generic[A, B]):
         Observable.__init__(self)
         self._make_stage, self._source = make_stage, source
 
-    def connect(self, receiver: Receiver[B], flow: Flow) -> abc.DisposableBase:
-        return self._make_stage().attach(self._source, receiver, flow)
+    def connect(self, receiver: Receiver[B], context: Context) -> abc.DisposableBase:
+        return self._make_stage().attach(self._source, receiver, context)
 
 
 class Tap(Stage[A, A]):
@@ -187,14 +204,14 @@ class Tap(Stage[A, A]):
 def followed_by(first: Observable[A], second: Observable[A]) -> Observable[A]:
     """Like `concat`, by the list."""
 
-    def attach(receiver: Receiver[A], flow: Flow) -> abc.DisposableBase:
+    def attach(receiver: Receiver[A], context: Context) -> abc.DisposableBase:
         subscriptions = CompositeDisposable()
 
         def go_on() -> None:
             if not subscriptions.is_disposed:
-                subscriptions.add(connect(second, receiver, flow))
+                subscriptions.add(connect(second, receiver, context))
 
-        subscriptions.add(connect(first, Observer(receiver.on_next, receiver.on_error, go_on), flow))
+        subscriptions.add(connect(first, Observer(receiver.on_next, receiver.on_error, go_on), context))
         return subscriptions
 
     return Batched(attach)

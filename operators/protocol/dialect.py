@@ -1,96 +1,143 @@
-"""A dialect: how one service resumes, what ends its answers, and what it adds to the stock protocol."""
+"""A dialect: how one service resumes, what ends its answers, and how its events become chunks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import attrs
 
+from ssepipe.operators.answer.details import Details
 from ssepipe.operators.answer.timeline import Timeline
-from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.chunks import Chunk, Event
 from ssepipe.operators.chunks.stock import STOCK_CHUNKS
 from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.protocol.endings import Ending, StockEnding
-from ssepipe.operators.values.errors import Refused
-from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.protocol.translator import Translator
+from ssepipe.operators.values.errors import KEY_REFUSED, Refused
+from ssepipe.operators.values.info import Ids, StreamInfo
 from ssepipe.operators.values.limits import Limits
 from ssepipe.operators.values.request import Request
 
-if TYPE_CHECKING:
-    from ssepipe.operators.answer.result import Result
-    from ssepipe.operators.state.progress import Position
+
+@attrs.frozen(kw_only=True)
+class Position:
+    """How far a stream has got, for a dialect's `resume`."""
+
+    ids: Ids = Ids()
+    """The ids that the service has given the stream."""
+    message_id: str | None = None
+    """The id in the answer's `start` chunk, if that has arrived."""
+    count: int = 0
+    """How many chunks the service has sent."""
+    cursor: int | None = None
+    """The latest integer id."""
+    last_event_id: str = ""
+    """The latest id of any form, for the `Last-Event-ID` header."""
+    accepted: bool = False
+    """Whether the service is known to have taken the opening request."""
 
 
 class Recovery(Enum):
-    """What a refusal to resume means."""
+    """What to do about a refused request."""
 
-    RETRY = auto()  # it may pass
-    GIVE_UP = auto()  # the answer is incomplete
-    ASK_AGAIN = auto()  # the service says that it lost the answer
-    FAIL = auto()  # lost, and asking again would not be the same question
+    RETRY = auto()
+    """The refusal may pass."""
+    GIVE_UP = auto()
+    """The answer is incomplete."""
+    ASK_AGAIN = auto()
+    """The service says that it lost the answer."""
+    FAIL = auto()
+    """The answer is lost, and asking again would not be the same question."""
 
 
 def recover_if_transient(refusal: Refused, opening: Request) -> Recovery:
+    """Retry on 408, 425, 429 and 5xx but 501, and on a page in place of the stream, as during maintenance."""
     status = refusal.http_status or 0
-    return Recovery.RETRY if status in (408, 425, 429) or (status >= 500 and status != 501) else Recovery.GIVE_UP
+    transient = status in (200, 408, 425, 429) or (status >= 500 and status != 501)
+    return Recovery.RETRY if transient else Recovery.GIVE_UP
 
 
-def resume_with_last_event_id(opening: Request, position: "Position") -> Request | None:
+def resume_with_last_event_id(opening: Request, position: Position) -> Request | None:
     """The standard's way: the same request again, saying where we were."""
     if position.last_event_id:
         return opening.with_header("Last-Event-ID", position.last_event_id)
     return opening if opening.repeatable else None
 
 
-class Details:
-    """Gathers a dialect's own additions to the `Result`. A withdrawal of everything starts a new one."""
+def never(opening: Request, position: Position) -> None:
+    """The `resume` of a service that cannot resume."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self.timeline = timeline
 
-    def see(self, chunk: Chunk) -> None:
-        """Called with every chunk, except text deltas that only continue the one before."""
-
-    def fields(self, result: "Result") -> Mapping[str, Any]:
-        """The fields of `result` to replace. Later chunks must not change what is returned."""
-        return {}
+def refused_for_key_or_rate(refusal: Refused) -> bool:
+    """No service takes a request that it refuses with 401, 402, 403 or 429."""
+    return refusal.http_status in (*KEY_REFUSED, 429)
 
 
 @attrs.frozen(kw_only=True, slots=False, eq=False)
 class Dialect:
-    name: str
-    # The request that goes on from `position`, given the one that opened the stream. None if there is none.
-    resume: Callable[[Request, "Position"], Request | None] = resume_with_last_event_id
-    # Where a resumed connection starts: after an integer SSE id, at the first chunk again, after the
-    # chunks counted so far, or after an SSE id of any form.
-    resumes: Literal["cursor", "start", "count", "id"] = "cursor"
-    recover: Callable[[Refused, Request], Recovery] = recover_if_transient
-    ending: Callable[[], Ending] = StockEnding
-    # Whether a finished answer can be fetched again. If not, it is read to its end even when a sink fails.
-    durable: bool = False
-    # For each field of `Ids`, the response header that gives it, in lower case.
-    id_headers: Mapping[str, str] = attrs.field(factory=dict)
+    """All that is particular to one service's streams. It is a value: `attrs.evolve` makes a variant."""
 
-    chunks: Sequence[type[Chunk]] = ()
-    # The start of the chunk types that only this dialect uses, by which it can be recognised.
-    prefix: str | None = None
-    # Whether a capture's chunks, as JSON objects, are this dialect's. For one that has no prefix.
-    recognises: Callable[[Sequence[dict[str, Any]]], bool] | None = None
-    # Operators between the chunk log and the consumers.
-    operators: Callable[[StreamInfo, Limits], Sequence[Operator[Chunk, Chunk]]] = lambda info, limits: ()
-    details: Callable[[Timeline], Details] = Details
-    # Whether a second `start` can only be a replay.
+    name: str
+    """What captures and stores record it as."""
+
+    resume: Callable[[Request, Position], Request | None] = resume_with_last_event_id
+    """The request that goes on from a position, given the one that opened the stream. None if there is none."""
+    resumes: Literal["id", "cursor", "count", "start", "never"] = "id"
+    """Where a resumed connection starts, which decides how repeats are dropped."""
+    recover: Callable[[Refused, Request], Recovery] = recover_if_transient
+    """What to do about a refusal, given the opening request."""
+    not_taken: Callable[[Refused], bool] = refused_for_key_or_rate
+    """Whether a refused question was surely not taken. Only such a one is sent again."""
+    durable: bool = False
+    """Whether a finished answer can be fetched again. If not, it is read to its end even when a sink fails."""
+
+    openers: Sequence[str] = ()
+    """The chunk types of which one begins every answer. A stream without one is a tail."""
+    ending: Callable[[], Ending] = StockEnding
+    """Makes the `Ending` that watches an answer for its end."""
     starts_once: bool = False
-    # Whether `finish-step` ends the life of text and reasoning ids.
+    """Whether a second `start` can only be a replay or another answer."""
+    id_headers: Mapping[str, str] = attrs.field(factory=dict)
+    """For each field of `Ids`, the response header that gives it, in lower case."""
+    ids_in: Callable[[Chunk], Ids] = lambda opener: Ids()
+    """The ids that one of the `openers` gives."""
+
+    preprocess: Callable[[Limits], Operator[bytes, bytes]] | None = None
+    """Makes an operator for each connection's bytes, for a service that strays from the event-stream grammar."""
+    chunks: Sequence[type[Chunk]] = ()
+    """The chunk classes that it adds to the stock ones."""
+    translator: Callable[[], Translator] | None = None
+    """For another protocol than the AI SDK's: makes the `Translator` that turns an answer's events into chunks."""
+    cursor_of: Callable[[Event], int | None] | None = None
+    """With a translator: the cursor of an event that has it in its body."""
+    operators: Callable[[StreamInfo, Limits], Sequence[Operator[Chunk, Chunk]]] = lambda info, limits: ()
+    """Makes the operators between the chunk log and the consumers."""
+    details: Callable[[Timeline], Details] = Details
+    """Makes the `Details` that fill its own fields of the `Result`."""
     retires_ids: bool = False
+    """Whether `finish-step` ends the life of text and reasoning ids."""
+
+    prefix: str | None = None
+    """The start of the chunk types that only this dialect uses."""
+    own_headers: Sequence[str] = ()
+    """The response headers that only this service sends, in lower case."""
+    recognises: Callable[[Sequence[dict[str, Any]]], bool] | None = None
+    """Whether a capture is this dialect's, given the JSON objects of some of its events."""
+    single_host: bool = False
+    """Whether one host is one service, whatever the port. A batch's keys then leave the port out."""
 
     def __repr__(self) -> str:
         return f"<Dialect {self.name}>"
 
     def chunk_class(self, chunk_type: str) -> type[Chunk] | None:
+        """The class for a chunk type, if the dialect has one."""
         return self._classes.get(chunk_type)
 
     @cached_property
     def _classes(self) -> dict[str, type[Chunk]]:
         return {cls.type: cls for cls in (*STOCK_CHUNKS, *self.chunks)}
+
+
+PLAIN = Dialect(name="sse", ending=Ending)
+"""Any event stream, read as a browser reads it."""

@@ -1,38 +1,39 @@
 """What ends an answer."""
 
-from ssepipe.operators.chunks import (
-    Abort,
-    Chunk,
-    Error,
-    Finish,
-    ReasoningDelta,
-    ReasoningEnd,
-    ReasoningStart,
-    ResetStep,
-    TextDelta,
-    TextEnd,
-    TextStart,
-    ToolInputAvailable,
-    ToolInputError,
-    ToolInputStart,
-)
+from ssepipe.operators.chunks import Abort, Chunk, DataChunk, Error, Finish, ResetStep, Start, StartStep
+from ssepipe.operators.chunks.parts import CONTENT, Role, part_of
 from ssepipe.operators.values.status import Outcome, Status
 
+_COMPLETED = Outcome(Status.COMPLETED)
 _FINISH_REASONS = {
+    None: _COMPLETED,
+    "stop": _COMPLETED,
+    "tool-calls": _COMPLETED,
+    "content-filter": Outcome(Status.DECLINED),
     "error": Outcome(Status.FAILED, "the answer finished with the reason 'error'"),
     "length": Outcome(Status.INCOMPLETE, "the model stopped at its length limit"),
-    "content-filter": Outcome(Status.DECLINED),
 }
 
 
+def outcome_of(finish_reason: str | None) -> Outcome:
+    """Only a reason that is known to be normal makes an answer whole."""
+    abnormal = Outcome(Status.INCOMPLETE, f"the model stopped early, with the reason {finish_reason!r}")
+    return _FINISH_REASONS.get(finish_reason, abnormal)
+
+
 class Ending:
-    """Watches the chunks for the end. This base never finds one, like a plain event stream."""
+    """Watches an answer's chunks for its end. This base never finds one, like a plain event stream."""
 
     outcome: Outcome | None = None
+    """How the answer ended, if it would end now."""
     finish_reason: str | None = None
-    settled = False  # the outcome is final, so a cut now loses nothing worth a reconnect
-    closing = False  # little or nothing should follow, so an open connection is not waited on for long
-    over = False  # stop reading, even if the connection stays open
+    """Set it to replace the reason in the `finish` chunk."""
+    settled = False
+    """Whether a cut now would lose nothing that is worth a reconnect."""
+    closing = False
+    """Whether little or nothing should follow, so that an open connection is not waited on for long."""
+    over = False
+    """Whether to stop reading, even if the connection stays open."""
 
     def see(self, chunk: Chunk) -> None:
         """Called with every chunk, except text deltas that only continue the one before."""
@@ -54,8 +55,8 @@ class FinishEnding(Ending):
             reason = f": {chunk.reason}" if chunk.reason else ""
             self._decide(Outcome(Status.CANCELLED, f"the service cancelled the answer{reason}"))
         elif isinstance(chunk, Finish):
-            self.finish_reason, self.settled = chunk.finish_reason, True
-            self._decide(_FINISH_REASONS.get(chunk.finish_reason or "", Outcome(Status.COMPLETED)))
+            self.settled = True
+            self._decide(outcome_of(chunk.finish_reason))
 
     def see_done(self) -> None:
         self.see_close()
@@ -65,37 +66,64 @@ class FinishEnding(Ending):
         self.settled = self.outcome is not None
 
     def _decide(self, outcome: Outcome) -> None:
-        if self.outcome is None or self.outcome.status.whole:
+        """The worst news stands."""
+        if self.outcome is None or _SEVERITY[outcome.status] > _SEVERITY[self.outcome.status]:
             self.outcome = outcome
 
 
+_SEVERITY = {Status.COMPLETED: 0, Status.DECLINED: 1, Status.INCOMPLETE: 2, Status.FAILED: 3, Status.CANCELLED: 3}
+
+
 class StockEnding(FinishEnding):
-    """`finish` is optional: `[DONE]` also ends an answer, if nothing is left half written."""
+    """Only the response's end ends the answer, since each stream that is merged into it sends a `finish` of its own.
+
+    It is whole if the last thing opened was finished, or at `[DONE]` with content and nothing left open.
+    """
 
     def __init__(self) -> None:
         self._open: set[tuple[str, str]] = set()
+        self._has_content = False
+        # Parts that were open when a `start` came. A merged stream ends them, but a cut one never does.
+        self._overtaken: set[tuple[str, str]] = set()
+        self._spliced = False
 
     def see(self, chunk: Chunk) -> None:
-        match chunk:
-            case TextStart() | TextDelta():
-                self._open.add(("text", chunk.id))
-            case TextEnd():
-                self._open.discard(("text", chunk.id))
-            case ReasoningStart() | ReasoningDelta():
-                self._open.add(("reasoning", chunk.id))
-            case ReasoningEnd():
-                self._open.discard(("reasoning", chunk.id))
-            case ToolInputStart():
-                self._open.add(("tool", chunk.tool_call_id))
-            case ToolInputAvailable() | ToolInputError():
-                self._open.discard(("tool", chunk.tool_call_id))
-            case ResetStep():
-                self._open.clear()
-            case _:
-                super().see(chunk)
-                self.closing = self.settled
+        if found := part_of(chunk):
+            self._see_part(*found)
+        elif isinstance(chunk, Start):
+            self._overtaken |= self._open
+            self._reopen()
+        elif isinstance(chunk, StartStep):
+            self._reopen()
+        elif isinstance(chunk, ResetStep):
+            self._open.clear()
+            self._overtaken.clear()
+            self._reopen()
+        else:
+            self._has_content |= isinstance(chunk, CONTENT) or (isinstance(chunk, DataChunk) and not chunk.transient)
+            super().see(chunk)
+            if self._overtaken or self._spliced:
+                self._reopen()
 
     def see_done(self) -> None:
-        if self.outcome is None and not self._open:
-            self.outcome = Outcome(Status.COMPLETED)
+        if self._spliced or self._overtaken:
+            self._decide(Outcome(Status.INCOMPLETE, "a second 'start' came inside a part that was never ended"))
+        elif self._has_content and not self._open:
+            self._decide(_COMPLETED)
         super().see_done()
+
+    def _see_part(self, role: Role, part: tuple[str, str]) -> None:
+        self._has_content = True
+        if role is Role.END:
+            self._open.discard(part)
+            self._overtaken.discard(part)
+        else:
+            self._spliced |= role is Role.START and part in self._overtaken
+            self._open.add(part)
+            self._reopen()
+
+    def _reopen(self) -> None:
+        """More has begun, so an earlier `finish` was not the answer's."""
+        self.settled = False
+        if self.outcome is _COMPLETED:
+            self.outcome = None

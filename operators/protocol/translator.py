@@ -2,6 +2,8 @@
 
 from ssepipe.operators.chunks import Chunk, Event
 
+DONE_EVENT = "[DONE]"  # the type of the `Event` that stands for the sentinel, so that logs keep it
+
 
 class Translator:
     """Turns one answer's events into chunks. Each answer gets a new instance.

@@ -1,199 +1,195 @@
-"""How far a stream has got, across its connections. Reconnecting and deduping share one of these."""
+"""The one owner of what is known about a stream: its dialect, ids, request state, position and ending."""
 
-import hashlib
-from array import array
-from collections import OrderedDict
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from ssepipe.operators import dialects
-from ssepipe.operators.chunks import Chunk, DataChunk, Restarted, Start, StartStep, TextDelta
-from ssepipe.operators.core.notices import Done, FramingEnded, Notice, Responded, Speaking
-from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.frame import DONE, Frame
-from ssepipe.operators.join_deltas import JoinedPayload
-from ssepipe.operators.values.errors import Incomplete, UsageError
-from ssepipe.operators.values.info import Ids
+import attrs
+
+from ssepipe.operators.answer.timeline import Span
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.core.notices import Done, Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.protocol.dialect import PLAIN, Dialect, Position
+from ssepipe.operators.protocol.endings import Ending
+from ssepipe.operators.state.delivered import Delivered
+from ssepipe.operators.state.evidence import Evidence
+from ssepipe.operators.state.identity import MessageIds, check_ids
+from ssepipe.operators.state.request_state import RequestEvent, RequestState
+from ssepipe.operators.values.errors import Refused, StreamError, Unreachable, hidden
+from ssepipe.operators.values.info import Ids, StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
 
 
-class Position:
-    """Lets each item through once. A dialect's `resume` reads `ids`, `cursor`, `count` and `last_event_id`."""
+class Progress:
+    """One for each run of a pipeline, across its connections.
+
+    `dedupe_by_cursor` keeps it up to date. Operators upstream of that find it in the `Context`, and those downstream
+    in each chunk's `origin`. Without `drops_repeats`, it belongs to a `decode` that no dedupe follows.
+    """
 
     def __init__(
         self,
         dialect: Dialect | None = None,
+        info: StreamInfo | None = None,
         *,
-        after: int | None = None,
-        ids: Ids = Ids(),
         limits: Limits = LIMITS,
+        drops_repeats: bool = True,
     ) -> None:
-        self._chosen = dialect
-        self.dialect = dialect or dialects.PLAIN
-        self.ids = self.ids_before_asking = ids
-        self.accepted = False  # whether the service is known to have taken the opening request
-        self.progress = 0  # grows whenever the furthest position so far is passed
-        self.unnamed = 0  # plain frames without an id: news, but no position
+        self.info = info or StreamInfo()
+        self.drops_repeats = drops_repeats
         self.result_only: Callable[[], bool] = lambda: False  # whether nobody will see single chunks
+        self.request = RequestState.UNSENT
+        self.secrets: tuple[str, ...] = ()  # what of the request an error message must not repeat
+        self.refused_request_id: str | None = None
+        self.waits: list[Span] = []  # each for a next connection
+        self.received_at = 0.0  # when the latest items arrived
+        self.opened_at, self.closed_at = time.time(), float("inf")
+        self.error: Exception | None = None  # what stopped it
+        self.completing = False  # see `telling_completion`
         self._window = limits.dedupe_window
-        self._seen_ids: OrderedDict[bytes, None] = OrderedDict()
-        self._sse_id = ""
-        self._headers: Any = {}
-        self.keeps_repeated_frames = False
-        self._furthest = 0
-        self._start_over()
-        self.cursor = after
-
-    def _start_over(self) -> None:
-        self.cursor = None
-        self.count = 0  # chunks delivered
-        self.ending = self.dialect.ending()
-        self._writing: str | None = None
-        self._digests = array("q")  # of the chunks delivered, to recognise their replay
-        self._replayed: list[Chunk] | None = None  # held back while a replay matches
-        self._differs = self._replay_started = False
-        self._start: Start | None = None
+        self._ids_before_asking = self.info.ids
+        self._stored: StreamInfo | None = None  # what a store held of an earlier run
+        self._headers: Mapping[str, str] | None = None  # of the connection in hand, if the source tells of any
+        self.message_ids = MessageIds()
+        self.use(dialect or PLAIN)
 
     @property
-    def last_event_id(self) -> str:
-        if self.dialect.resumes == "id":
-            return self._sse_id
-        return "" if self.cursor is None else str(self.cursor)
+    def ending(self) -> Ending:
+        return self.evidence.ending
 
-    @property
-    def takes_joined_deltas(self) -> bool:
-        return self._replayed is None and self.dialect.resumes != "count" and self.result_only()
+    def position(self) -> Position:
+        delivered = self.delivered
+        return Position(
+            ids=self.info.ids,
+            message_id=next(iter(self.message_ids.known), None),
+            count=delivered.sent,
+            cursor=delivered.cursor,
+            last_event_id="" if delivered.last_event_id is None else str(delivered.last_event_id),
+            accepted=self.info.taken is True,
+        )
 
-    def hear(self, notice: Notice, out: list[Any]) -> None:
+    def failure(self) -> StreamError | None:
+        """Why the chunks so far are not a whole answer, or None if they are."""
+        if (failure := self.evidence.failure(self.info.after)) is None:
+            return None
+        secrets = [self.info.question or "", *self.secrets]  # the service's own words may echo them
+        return type(failure)(hidden(failure.cause, secrets)[:500], code=failure.code and hidden(failure.code, secrets))
+
+    def use(self, dialect: Dialect) -> None:
+        """Set the dialect: before the first chunk, or when a later one shows that a guess was wrong."""
+        self.dialect = dialect
+        if dialect is not PLAIN:
+            self.update(dialect=dialect.name)
+        self.learn(Ids.in_headers(self._headers or {}, dialect.id_headers), compare=False)
+        self._start_over(trusted=self.info.began is True)
+
+    def restore(self, stored: StreamInfo) -> None:
+        """Go on from an earlier run. Its chunks, if there are any, come next."""
+        self._stored = self.info = attrs.evolve(stored, status=None, error=None, error_code=None)
+        self.request = RequestState.TAKEN if stored.taken else RequestState.IN_DOUBT
+        self.withdraw(in_store=True)
+
+    def withdraw(self, *, in_store: bool = False) -> None:
+        """Forget the answer so far. `in_store` says that this happened in an earlier run, whose log is being read."""
+        self.message_ids = MessageIds()
+        stored = self._stored if in_store else None
+        self.update(after=stored and stored.after, began=stored and stored.began)
+        # Tables of format 1 lack `began`, but a log that has a question starts with the response to it.
+        self._start_over(trusted=bool(stored and (stored.began or (stored.began is None and stored.question))))
+
+    def replace_evidence(self) -> None:
+        """A replay that has shown its beginning takes over."""
+        self.evidence = Evidence(self.dialect, self.info, trusted=False)
+        self.update(began=None)
+
+    def weigh(self, chunks: list[Chunk]) -> int:
+        """Take new chunks as evidence. Returns how many of them come before the answer is over."""
+        count = self.evidence.see(chunks)
+        if self.evidence.beginning.is_tail:
+            self.update(began=False)
+        return count
+
+    def _start_over(self, *, trusted: bool) -> None:
+        # Without a dedupe after `decode`, there may be one before it, which resumes frames by their ids.
+        resumes = "id" if self.dialect.resumes == "start" and not self.drops_repeats else self.dialect.resumes
+        connected = self._headers is not None or self._stored is not None
+        self.delivered = Delivered(resumes, self.info.after, self._window, connected=connected)
+        self.evidence = Evidence(self.dialect, self.info, trusted=trusted)
+        self.evidence.beginning.is_tail = self.info.began is False
+
+    def hear(self, notice: Notice) -> None:
         match notice:
-            case Speaking() if dialects.should_adopt(notice, self._chosen):
-                self._chosen = self.dialect = notice.dialect
-                self.ending = self.dialect.ending()
-                self.ids = self.ids.filled_from(self._headers, self.dialect.id_headers)
-            case Responded(accepted=True):
-                if notice.afresh and not notice.deduped:
-                    self._deliver([Restarted("the question was asked again")] if self.count else [], out)
-                    self.ids, self._furthest = self.ids_before_asking, 0
-                self.accepted, self._headers = True, notice.headers
-                self.ids = self.ids.filled_from(notice.headers, self.dialect.id_headers)
-                if self.dialect.resumes == "start" and self.count and not notice.deduped:
-                    self._replayed, self._differs, self._replay_started = [], False, False
-            case FramingEnded():
-                self._sse_id = notice.last_event_id
-            case Done() if self._replayed is None:
+            case Requesting():
+                self.secrets = notice.secrets
+                self.note(RequestEvent.SEND)
+            case Responded(accepted=False):
+                self.refused_request_id = Ids.in_headers(notice.headers, self.dialect.id_headers).request_id
+            case Responded():
+                self._connect(notice)
+            case Reconnecting():
+                self._wait(notice)
+            case Done() if not self.delivered.catching_up:
                 self.ending.see_done()
+                if self.ending.over:  # a file may go on with another response
+                    self.delivered.new_connection()
+                    self.message_ids.next_must_match = True
 
-    def admit(self, items: list[Any], out: list[Any]) -> None:
-        """Append the new items to `out`, up to the end of the answer."""
-        if isinstance(items[0], Chunk):
-            if self._replayed is None:
-                self._deliver(items, out)
-            else:
-                self._catch_up(items, self._replayed, out)
-        elif not isinstance(items[0], Frame):
-            raise UsageError(f"reconnecting and deduping need frames or chunks, not {type(items[0]).__name__}")
-        elif self.dialect.resumes in ("start", "count"):
-            raise UsageError(f"the {self.dialect.name} dialect resumes by its chunks: put decode() first")
-        else:
-            self._admit_frames(items, out)
+    def _connect(self, notice: Responded) -> None:
+        self._headers, self.refused_request_id = notice.headers, None
+        if self.waits and self.waits[-1].end is None:
+            self.waits[-1] = attrs.evolve(self.waits[-1], end=time.time())
+        if notice.afresh:
+            self.withdraw()
+            self.update(ids=self._ids_before_asking)
+            if self._stored:  # the times are this attempt's
+                self.update(started_at=self.opened_at, reconnects=0)
+        self.note(RequestEvent.ACCEPTED)
+        self.learn(Ids.in_headers(notice.headers, self.dialect.id_headers), compare=not notice.asked)
+        self.message_ids.next_must_match = True
+        self.delivered.new_connection()
+        if not self.delivered.catching_up:  # a replay is checked against what was delivered instead
+            self.evidence.beginning.trusted = notice.asked
+        if not self.delivered.count:
+            self.update(began=notice.asked or None)
 
-    def _admit_frames(self, frames: list[Frame], out: list[Frame]) -> None:
-        for frame in frames:
-            if not frame.raw_id:
-                self.unnamed += frame.payload != DONE
-            elif self._is_new(frame.raw_id, frame.cursor):
-                self.progress += 1
-            elif not self.keeps_repeated_frames:
-                continue
-            out.append(frame)
+    def _wait(self, notice: Reconnecting) -> None:
+        self.note_failure(notice.cause)
+        self.update(reconnects=self.info.reconnects + 1)
+        now = time.time()
+        start = self.waits.pop().start if self.waits and self.waits[-1].end is None else now
+        self.waits.append(Span("reconnect", "", str(notice.cause), start, until=now + notice.delay))
 
-    def _is_new(self, event_id: bytes, cursor: int | None) -> bool:
-        if cursor is not None:
-            if self.cursor is not None and cursor <= self.cursor:
-                return False
-            self.cursor = cursor
-            return True
-        digest = hashlib.blake2b(event_id, digest_size=16).digest()  # an id may be as long as a frame
-        if digest in self._seen_ids:
-            return False
-        self._seen_ids[digest] = None
-        if len(self._seen_ids) > self._window:
-            self._seen_ids.popitem(last=False)
-        return True
+    def note(self, event: RequestEvent) -> None:
+        self.request = self.request.after(event)
+        self.update(taken=self.request.taken)
 
-    def _catch_up(self, chunks: list[Chunk], replayed: list[Chunk], out: list[Chunk]) -> None:
-        for index, chunk in enumerate(chunks):
-            if isinstance(chunk, Start):
-                self._check_same_answer(chunk)
-                self._replay_started = True
-            self._differs = self._differs or hash(chunk.to_json()) != self._digests[len(replayed)]
-            replayed.append(chunk)
-            if self._differs and self._start and not self._replay_started:
-                # Only `start` shows that this is our answer, and the whole of it. Data may come ahead of it.
-                if isinstance(chunk, DataChunk | StartStep):
-                    continue
-                raise Incomplete("the service resumed the answer, but not from its start")
-            if self._differs:
-                self._deliver([Restarted("the replay differed"), *replayed, *chunks[index + 1 :]], out)
-                return
-            if len(replayed) == self.count:
-                self._replayed = None
-                self._deliver(chunks[index + 1 :], out)
-                return
+    def note_failure(self, error: Exception | None) -> None:
+        """Note how the request in hand, if there is one, came to nothing."""
+        refused = isinstance(error, Unreachable) or (isinstance(error, Refused) and self.dialect.not_taken(error))
+        self.note(RequestEvent.REFUSED if refused else RequestEvent.LOST)
 
-    def _deliver(self, chunks: list[Chunk], out: list[Chunk]) -> None:
-        by_cursor = self.dialect.resumes in ("cursor", "id")
-        furthest = -1 if self.cursor is None else self.cursor
-        writing, first = self._writing, len(out)
-        for chunk in chunks:
-            if by_cursor and (cursor := chunk.cursor) is not None:
-                if cursor <= furthest:
-                    continue
-                furthest = cursor
-            if type(chunk) is TextDelta:
-                if chunk.id == writing:
-                    out.append(chunk)
-                    continue
-                writing = chunk.id
-            else:
-                writing = None
-                if isinstance(chunk, Start):
-                    self._check_same_answer(chunk)
-                    if self._start and self.dialect.starts_once:  # a replay, with no sign of its connection
-                        out.append(Restarted("the answer started again"))
-                        self._start_over()
-                        first = len(out)
-                    self._start = self._start if self._start and self._start.message_id else chunk
-                elif isinstance(chunk, Restarted):
-                    self._start_over()
-                    furthest, first = -1, len(out) + 1
-            out.append(chunk)
-            self.ending.see(chunk)
-            if self.ending.over:
-                break
-        self._writing = writing
-        if self.dialect.resumes == "start":
-            self._remember(out[first:])
-        else:
-            self.count += len(out) - first
-        if furthest >= 0:
-            self.cursor = furthest
-        reached = furthest + 1 if by_cursor else self.count
-        if reached > self._furthest:
-            self._furthest = reached
-            self.progress += 1
+    def learn(self, ids: Ids, *, compare: bool) -> None:
+        """Fill the blanks only: the request that opened a stream names it, not those that resume it."""
+        if compare:
+            check_ids(self.info.ids, ids)
+        self.update(ids=self.info.ids.filled_from(ids))
 
-    def _remember(self, chunks: list[Chunk]) -> None:
-        payloads: list[bytes] = []
-        for chunk in chunks:
-            if type(payload := chunk.payload or chunk.to_json()) is JoinedPayload:
-                payloads += payload.originals
-            else:
-                payloads.append(payload)
-        self._digests.fromlist(list(map(hash, payloads)))
-        self.count = len(self._digests)
+    def update(self, **changes: Any) -> None:
+        """`info` stays the same object while nothing changes, which spares stores a write."""
+        if any(getattr(self.info, name) != value for name, value in changes.items()):
+            self.info = attrs.evolve(self.info, **changes)
 
-    def _check_same_answer(self, start: Start) -> None:
-        ours = self._start and self._start.message_id
-        if ours and start.message_id and start.message_id != ours:
-            raise Incomplete("the service went on with another answer (its messageId differs)")
+    def close(self, error: Exception | None) -> None:
+        """Note that the stream has stopped, and why."""
+        self.error, self.closed_at = error or self.error, min(self.closed_at, time.time())
+        self.note_failure(error)
+
+    @contextmanager
+    def telling_completion(self) -> Iterator[None]:
+        """Wraps the source's own `on_completed`, so that it can be told from an operator that completes early."""
+        self.completing = True
+        try:
+            yield
+        finally:
+            self.completing = False

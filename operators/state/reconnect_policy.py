@@ -1,7 +1,9 @@
 """Decides what follows the end of a connection: which request, when, or which error."""
 
-from ssepipe.operators.dialects import Recovery
-from ssepipe.operators.state.progress import Position
+from ssepipe.operators.protocol.dialect import PLAIN, Recovery
+from ssepipe.operators.state.progress import Progress
+from ssepipe.operators.state.request_state import RequestEvent, RequestState
+from ssepipe.operators.state.retry_budget import Attempt, RetryBudget
 from ssepipe.operators.values.errors import (
     Dropped,
     Failed,
@@ -17,91 +19,102 @@ from ssepipe.operators.values.request import Request
 from ssepipe.operators.values.retry import Retry
 
 
-class Plan:
+class ReconnectPolicy:
     """One stream's policy. It sends a question again only where that cannot double it, or was asked for."""
 
-    def __init__(self, position: Position, retry: Retry, limits: Limits, *, sent_before: bool) -> None:
-        self._position, self._retry, self._limits = position, retry, limits
+    def __init__(self, progress: Progress, retry: Retry, limits: Limits) -> None:
+        self._progress, self._retry, self._limits = progress, retry, limits
+        self._budget = RetryBudget(retry, reached=progress.delivered.count)
         self._opening: Request | None = None  # stays None for a source that is not HTTP
-        self._sent_before = sent_before
+        self._sent_by_an_earlier_run = progress.request is not RequestState.UNSENT
+        self._sent_question = False  # in the latest request
         self._asked_again = False
-        self._failures = 0
-        self._marks = (position.progress, position.unnamed)
-        self.resuming = sent_before or position.count > 0 or position.cursor is not None
-        self.afresh = False  # the next response that is accepted carries a new answer
-        self.retry_hint: float | None = None
+        self._retry_hint = 0.0
+
+    @property
+    def asking_again(self) -> bool:
+        """Whether the next response that is accepted carries a new answer."""
+        return self._progress.request is RequestState.ASKING_AGAIN
 
     def has_nothing_to_fetch(self) -> bool:
         """Whether what was stored already settles the answer."""
-        ending = self._position.ending
-        if ending.settled and ending.outcome and not ending.outcome.status.whole and self._retry.ask_again:
+        if self._progress.ending.settled and self._retry.ask_again and self._progress.failure():
             return not self._ask_again()
-        return ending.settled
+        return self._progress.ending.settled
 
-    def request(self, opening: Request) -> Request:
-        self._opening = opening
-        if self.resuming:
+    def next_request(self, opening: Request) -> Request:
+        self._opening, self._sent_question = opening, False
+        if self._resuming:
             if resumed := self._resume_request(opening):
                 return resumed
             if not (self._retry.ask_again and self._ask_again()):
                 raise Incomplete("the question was sent before, and its answer cannot be fetched again")
+        self._sent_question = not opening.repeatable
         return opening
 
-    def accept(self) -> None:
-        self.resuming, self.afresh = True, False
-
-    def after(self, error: Exception | None, lived: float) -> tuple[StreamError, float] | None:
-        """Return why and when to connect again, or None if the stream is complete. Raise to give up."""
-        position = self._position
+    def after(self, error: Exception | None, attempt: Attempt) -> tuple[StreamError, float] | None:
+        """Return why and when to connect again, or None if there is no more to fetch. Raise to give up."""
+        progress = self._progress
         if self._opening is None and isinstance(error, ConnectionError | TimeoutError):
             error = Dropped(f"the source raised {type(error).__name__}")
         if error is not None and not isinstance(error, Dropped | Refused | Unreachable):
             raise error
+        progress.note_failure(error)
         if error is None:
-            position.ending.see_close()
-        if position.ending.settled and not self.afresh:
+            progress.ending.see_close()
+        if not self.asking_again and self._has_ended(error):
             return None
         cause = error or Dropped("the connection closed before the end of the answer")
-        if position.dialect.resumes == "id" and self._ends_plain_stream(error):
-            return None
-        self._choose_request(cause)
-        delay = self._spend_budget(cause, lived)
-        asked = cause.retry_after if isinstance(cause, Refused) else None
-        wait = max(asked or 0, self.retry_hint or 0)
+        self._check_next_request(cause)
+        reached = 0 if self.asking_again else progress.delivered.count - progress.delivered.empty
+        # A service that was never reached is more likely a wrong address than an outage.
+        outlasts = progress.dialect.durable and (self._begun or not isinstance(cause, Unreachable))
+        delay = self._budget.spend(cause, attempt, reached, rides_out_outages=outlasts)
+        if delay is None:
+            raise self._given_up(cause, f"gave up after {self._budget.failures} more attempts")
+        self._retry_hint = self._retry_hint if attempt.retry is None else attempt.retry
+        wait = max(self._retry_hint, (isinstance(cause, Refused) and cause.retry_after) or 0)
         if wait > self._limits.retry_after:
             limit = f"the service asks for a wait of {wait:,.0f} s, past the limit (retry_after)"
             raise self._given_up(cause, limit, LimitExceeded)
         return cause, max(wait, delay)
 
-    def _ends_plain_stream(self, error: StreamError | None) -> bool:
+    def _has_ended(self, error: StreamError | None) -> bool:
+        progress = self._progress
+        if progress.dialect is not PLAIN:
+            return progress.ending.settled or (error is None and progress.evidence.is_foreign)
         if error is None:
             return self._opening is not None and self._resume_request(self._opening) is None
         return error.http_status == 204
 
-    def _choose_request(self, cause: StreamError) -> None:
+    def _check_next_request(self, cause: StreamError) -> None:
+        """Raise unless a request can follow that does not ask the question twice."""
         opening = self._opening
-        if isinstance(cause, Unreachable) and cause.lasting:
+        if isinstance(cause, Unreachable) and cause.permanent:
             raise self._final(cause)
         if opening is None or isinstance(cause, Unreachable):
             return
         if not isinstance(cause, Refused):
-            if self.afresh:
+            if self.asking_again:
                 raise cause
-            self.resuming = True  # the request may have been taken
             if self._resume_request(opening) is None and not (self._retry.ask_again and self._ask_again()):
                 raise self._given_up(cause, "the answer cannot be resumed")
-        elif self.resuming or opening.repeatable:
-            self._follow(self._position.dialect.recover(cause, opening), cause, opening)
-        elif cause.http_status != 429:
-            raise cause
-
-    def _follow(self, recovery: Recovery, refusal: Refused, opening: Request) -> None:
-        if recovery is Recovery.RETRY:
             return
+        dialect = self._progress.dialect
+        recovery = dialect.recover(cause, opening)
+        if self._sent_question:
+            if not (recovery is Recovery.RETRY and dialect.not_taken(cause)):
+                raise cause
+        elif cause.http_status == 200 and not self._begun:  # a page at the first request is a wrong address
+            raise cause
+        elif recovery is not Recovery.RETRY:
+            self._recover(recovery, cause, opening)
+
+    def _recover(self, recovery: Recovery, refusal: Refused, opening: Request) -> None:
         if recovery is Recovery.FAIL:
             raise self._given_up(refusal, "the service lost the conversation", Failed)
         lost = recovery is Recovery.ASK_AGAIN
-        wanted = (lost and not self._sent_before) or self._retry.ask_again
+        wanted = (lost and not self._sent_by_an_earlier_run) or self._retry.ask_again
         if wanted and not opening.repeatable and self._ask_again():
             return
         if refusal.http_status == 204:
@@ -110,37 +123,32 @@ class Plan:
             raise self._given_up(refusal, "the service lost the answer", Incomplete)
         raise self._final(refusal)
 
-    def _final(self, cause: StreamError) -> StreamError:
-        return self._given_up(cause, "the answer could not be resumed") if self._begun else cause
+    @property
+    def _resuming(self) -> bool:
+        if self.asking_again:
+            return False
+        return self._progress.request is not RequestState.UNSENT or self._progress.delivered.cursor is not None
 
-    def _spend_budget(self, cause: StreamError, lived: float) -> float:
-        marks = (self._position.progress, self._position.unnamed)
-        progressed = marks[0] > self._marks[0]
-        silence = cause.silence if isinstance(cause, Dropped) else 0
-        if marks != self._marks or lived - silence >= self._retry.healthy_after:
-            self._failures = 0
-        self._marks = marks
-        if self._failures >= self._retry.attempts:
-            raise self._given_up(cause, f"gave up after {self._failures} more attempts")
-        self._failures += 1
-        return 0 if progressed else self._retry.delay(self._failures - 1)
+    @property
+    def _begun(self) -> bool:
+        return self._progress.info.taken is True or self._progress.delivered.count > 0
 
     def _resume_request(self, opening: Request) -> Request | None:
         try:
-            return self._position.dialect.resume(opening, self._position)
+            return self._progress.dialect.resume(opening, self._progress.position())
         except UsageError as error:  # the service chose the id, so this is not the user's mistake
             raise Incomplete(f"the answer cannot be resumed: {error.cause}") from None
 
     def _ask_again(self) -> bool:
         if self._asked_again:
             return False
-        self._asked_again, self.afresh, self.resuming = True, True, False
-        self._failures = 0
+        self._asked_again = True
+        self._progress.note(RequestEvent.ASK_AGAIN)
+        self._budget = RetryBudget(self._retry, reached=0)
         return True
 
-    @property
-    def _begun(self) -> bool:
-        return self._position.accepted or self._position.count > 0
+    def _final(self, cause: StreamError) -> StreamError:
+        return self._given_up(cause, "the answer could not be resumed") if self._begun else cause
 
     def _given_up(self, cause: StreamError, why: str, kind: type[StreamError] | None = None) -> StreamError:
         kind = kind or (Incomplete if self._begun else type(cause))

@@ -1,12 +1,13 @@
 """Every run-time error. Messages hold no keys, questions or answers."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from ssepipe.operators.values.status import Status
 
 if TYPE_CHECKING:
     from ssepipe.operators.answer.result import Result
+    from ssepipe.operators.chunks.origin import Origin
 
 KEY_REFUSED = (401, 402, 403)  # HTTP statuses that no other request with the same key would escape
 
@@ -15,11 +16,15 @@ class StreamError(Exception):
     """Something kept the answer from being whole. `partial` holds all that did arrive."""
 
     status = Status.FAILED
-    # Set by `assemble` and `Stream`; None where neither was involved.
+    """The status of the `Result` that it leaves."""
     partial: "Result" = None  # type: ignore[assignment]
-
-    results: Any = None  # where it stopped a batch: the `Results` so far
-    retold = False  # `cause` is a whole earlier message, from a store or a capture
+    """All that did arrive. Set by `assemble` and `Stream`; None where neither was involved."""
+    results: Any = None
+    """If it stopped a batch: the `Results` so far."""
+    origin: "Origin | None" = None
+    """The answer that it stopped."""
+    restored = False
+    """Whether `cause` is a whole earlier message, from a store or a capture."""
 
     def __init__(self, cause: str, *, http_status: int | None = None, code: str | None = None) -> None:
         super().__init__(cause)
@@ -34,7 +39,13 @@ class StreamError(Exception):
     def __str__(self) -> str:
         facts = {"HTTP": self.http_status, "code": self.code, "request": self.request_id}
         known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
-        return printable(f"{self.cause} ({known})" if known and not self.retold else self.cause)
+        return printable(f"{self.cause} ({known})" if known and not self.restored else self.cause)
+
+    def __copy__(self) -> Self:
+        copy = type(self)(self.cause)
+        vars(copy).update(vars(self))
+        copy.__cause__ = self.__cause__
+        return copy
 
 
 class UsageError(StreamError, ValueError):
@@ -56,7 +67,8 @@ class Refused(StreamError):
 class Unreachable(StreamError):
     """No connection was made, so the request was surely not sent."""
 
-    lasting = False  # trying again would not help
+    permanent = False
+    """Whether trying again would not help."""
 
 
 class ProtocolError(StreamError):

@@ -1,5 +1,7 @@
 """What is known about a stream apart from its chunks."""
 
+import hashlib
+import json
 import uuid
 from collections.abc import Mapping
 from typing import Any, Self
@@ -19,11 +21,18 @@ class Ids:
     run_id: str | None = None
     agent_id: str | None = None
     protocol_version: str | None = None
+    task_id: str | None = None
+    """The part of a run that the stream shows, such as one worker."""
 
-    def filled_from(self, headers: Mapping[str, str], header_names: Mapping[str, str]) -> Self:
-        """Fill the blanks only: the request that opened a stream names it, not those that resume it."""
-        blanks = {field: headers.get(name) for field, name in header_names.items() if not getattr(self, field)}
-        return attrs.evolve(self, **blanks)
+    @classmethod
+    def in_headers(cls, headers: Mapping[str, str], header_names: Mapping[str, str]) -> Self:
+        """The ids in a response's headers, given a dialect's `id_headers`."""
+        return cls(**{field: headers.get(name) for field, name in header_names.items()})
+
+    def filled_from(self, other: "Ids") -> Self:
+        """These ids, with those of `other` in the blanks."""
+        blanks = {name: value for name, value in attrs.asdict(other).items() if value and not getattr(self, name)}
+        return attrs.evolve(self, **blanks) if blanks else self
 
 
 @attrs.frozen(kw_only=True)
@@ -74,3 +83,8 @@ class StreamInfo:
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
         return cattrs.structure(fields, cls)
+
+
+def fingerprint(request: object) -> str:
+    """A digest of any JSON value."""
+    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]

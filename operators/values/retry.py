@@ -3,24 +3,40 @@
 from random import Random
 
 import attrs
+from attrs.validators import ge, optional
+
+_USUAL_ATTEMPTS = 8
 
 
 @attrs.frozen(kw_only=True)
 class Retry:
-    # Requests in a row that may bring nothing new before the stream is given up. 0 never reconnects.
-    attempts: int = attrs.field(default=8, validator=attrs.validators.ge(0))
+    """When to reconnect, and when to give up. An event with new data is progress, and renews the budget."""
+
+    attempts: int | None = attrs.field(default=None, validator=optional(ge(0)))
+    """Requests in a row that may bring nothing new. 0 never reconnects. None means `outage` for a stream that can
+    be fetched again at any time, such as a run, and 8 for any other."""
+    outage: float = 900.0
+    """Seconds without progress or a keepalive that such a stream rides out."""
     first_delay: float = 0.25
-    # Caps our own back-off. What the service asks for with `Retry-After` or `retry:` is always honoured.
+    """Seconds of the first back-off, which then doubles. After a burst of ten, no connections start closer together."""
     max_delay: float = 15.0
-    # A connection that lived this long renews the budget even if it brought only keepalives.
+    """The longest back-off. What the service asks for with `Retry-After` or `retry:` is honoured even if longer."""
     healthy_after: float = attrs.field(
         default=attrs.Factory(lambda retry: max(2.0, 2 * retry.max_delay), takes_self=True)
     )
-    # Ask once more, and pay again, when an answer can no longer be fetched.
+    """Seconds after which a connection renews the budget even if it brought only keepalives."""
     ask_again: bool = False
+    """Whether to ask once more, and pay again, when an answer can no longer be fetched."""
     random: Random = attrs.field(default=Random(), repr=False, eq=False)
+    """The source of the jitter."""
+
+    @property
+    def most_attempts(self) -> int:
+        """`attempts`, or its default for a stream that is not given `outage`."""
+        return _USUAL_ATTEMPTS if self.attempts is None else self.attempts
 
     def delay(self, failures: int) -> float:
+        """The back-off after that many earlier failures in a row, with jitter."""
         longest = min(self.max_delay, self.first_delay * 2.0 ** min(failures, 64))
         return self.random.uniform(longest / 2, longest)
 

@@ -6,9 +6,9 @@ import attrs
 
 from ssepipe.archive.opening import naming, store_for
 from ssepipe.bridge.blocking import wait
-from ssepipe.capture.recognition import recognise
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.protocol import registry
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import SinkError, UsageError
 from ssepipe.operators.values.info import StreamInfo
@@ -16,7 +16,8 @@ from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.sinks.base import Entry, Stored
 from ssepipe.sinks.tables import log_entries, storable
 from ssepipe.sinks.targets import Target
-from ssepipe.stream.spec import Recipe
+from ssepipe.stream.history import History
+from ssepipe.stream.spec import StreamSpec
 from ssepipe.stream.stream import Stream
 
 _SAMPLE = 2048  # chunks
@@ -53,11 +54,16 @@ def load(
             except Exception as error:  # must not pass for a fault of the stream's
                 raise SinkError(f"the log could not be read ({type(error).__name__})") from error
 
-        return wait(Stream(Recipe.of_log(found, read, dialect, limits), keep_chunks=keep_chunks).result(check=False))
+        return wait(
+            Stream(
+                StreamSpec.of_history(History(found.info, found.count, read), dialect, limits), keep_chunks=keep_chunks
+            ).result(check=False)
+        )
 
 
 def _recognised(found: Stored, sample: list[Entry]) -> Stored:
     """For a log that was copied without what its store knew of the stream."""
     chunks = [json_text.parse(entry.payload.encode()) for entry in sample]
-    dialect = recognise({}, chunks, numbered=any(entry.cursor is not None for entry in sample))
+    with_ids = any(entry.cursor is not None or entry.event_id for entry in sample)
+    dialect = registry.recognise({}, [c for c in chunks if isinstance(c, dict)]) or registry.stock(with_ids=with_ids)
     return Stored(attrs.evolve(found.info, dialect=dialect.name), found.count)

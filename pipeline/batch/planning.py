@@ -49,7 +49,7 @@ async def plan(
     if names_a_place and not of_runs and not any(is_store(sink) for sink in sinks):
         _log.warning("a rerun would ask every question again: also write to a store, such as answers.sqlite")
 
-    throttle, outage, client = Throttle(client.retry), Outage(client.retry.attempts), copy.copy(client)
+    throttle, outage, client = Throttle(client.retry), Outage(client.retry.most_attempts), copy.copy(client)
     client.transport = BatchTransport(**attrs.asdict(client.transport, recurse=False), throttle=throttle, outage=outage)
     open_stream = row_streams.Attacher().attach if of_runs else row_streams.ask
     return Runner(

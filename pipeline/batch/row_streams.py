@@ -5,11 +5,10 @@ from typing import Any
 import reactivex
 
 from ssepipe.batch.rows import Row
-from ssepipe.clients.base import fingerprint
 from ssepipe.clients.batching import RowKey
 from ssepipe.operators.values.errors import Failed, UsageError
-from ssepipe.operators.values.info import Ids, StreamInfo
-from ssepipe.stream.spec import Recipe
+from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
+from ssepipe.stream.spec import Recorded, StreamSpec
 from ssepipe.stream.stream import Stream
 
 
@@ -44,5 +43,5 @@ def _name(row: Row) -> str:
 def _unsent(row: Row, why: str, options: dict[str, Any], ids: Ids = Ids()) -> Stream:
     """A stream that fails at once, so that the row is in the sinks too."""
     info = StreamInfo(stream_id=_name(row), labels=options["labels"], ids=ids)
-    recipe = Recipe(source=reactivex.throw(Failed(why)), dialect=None, info=info)
-    return Stream(recipe, keep_chunks=options.get("keep_chunks", False))
+    spec = StreamSpec(source=Recorded(reactivex.throw(Failed(why))), info=info)
+    return Stream(spec, keep_chunks=options.get("keep_chunks", False))

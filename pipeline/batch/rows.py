@@ -14,8 +14,8 @@ import attrs
 
 from ssepipe.batch.columns import Columns, is_id
 from ssepipe.batch.files import FileOptions, read_file
-from ssepipe.clients.base import fingerprint
 from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.info import fingerprint
 
 Input = Iterable[Any] | AsyncIterable[Any] | str | os.PathLike[str] | Any  # the last stands for data frames
 

@@ -36,7 +36,7 @@ class Throttle:
     @property
     def patient(self) -> bool:
         """Whether a 429 is still worth waiting out, at no cost to the retry budget of the stream that got it."""
-        return self._pauses <= _PATIENCE * self._retry.attempts
+        return self._pauses <= _PATIENCE * self._retry.most_attempts
 
     async def turn(self) -> float:
         """Wait until a request may go, and return the time."""
@@ -61,7 +61,7 @@ class Throttle:
         if sent_at >= self._paused_at:  # requests that were already on their way do not prolong the pause
             if self.patient:
                 wait = max(wait, retry.delay(self._pauses))
-            if not (self.streaming and self._pauses >= retry.attempts > 0):  # patience lasts while a stream does
+            if not (self.streaming and self._pauses >= retry.most_attempts > 0):  # patience lasts while a stream does
                 self._pauses += 1
             self._paused_at = self._now()
         self._paused_until = max(self._paused_until, self._now() + wait)

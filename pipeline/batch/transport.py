@@ -9,8 +9,8 @@ import attrs
 from ssepipe.batch.throttle import Throttle
 from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.http.transport import Transport
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.notices import Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.core.context import Context
+from ssepipe.operators.core.notices import Notice, Reconnecting, Responded
 from ssepipe.operators.core.stage import connect
 from ssepipe.operators.values.errors import Refused, Unreachable
 from ssepipe.operators.values.request import Request
@@ -37,7 +37,7 @@ class BatchTransport(Transport):
 
     def stream(self, request: Request) -> Pipe[bytes]:
         requests = _Requests(super().stream(request), self.throttle, self.outage, self.limits.retry_after)
-        return produced_by(requests.send)
+        return Pipe(produced_by(requests.send).connect)
 
 
 @attrs.define
@@ -51,29 +51,28 @@ class _Requests:
     taken: bool = False  # from then on it jumps the queue, as a cut answer can be fetched again only for a while
     misses: int = 0
 
-    async def send(self, emit: Emit[bytes], flow: Flow) -> None:
+    async def send(self, emit: Emit[bytes], context: Context) -> None:
         throttle = self.throttle
         while True:
             sent_at = _now() if self.taken else await throttle.turn()
             try:
-                with self._minding_outage(flow):
-                    return await self._exchange(emit, flow)
+                with self._minding_outage(context):
+                    return await self._exchange(emit, context)
             except Refused as refusal:
                 if refusal.http_status != 429 or (refusal.retry_after or 0) > self.longest_wait:
                     raise
                 throttle.refused(sent_at, refusal.retry_after)
                 if self.taken or not throttle.patient:
                     raise
-                flow.notify(Reconnecting(refusal, throttle.pause))
+                context.notify(Reconnecting(refusal, throttle.pause))
 
     @contextlib.contextmanager
-    def _minding_outage(self, flow: Flow) -> Iterator[None]:
+    def _minding_outage(self, context: Context) -> Iterator[None]:
         """In an outage a row gets one try. One that took long to fail stands for the rows of as long again."""
         outage, began = self.outage, _now()
         if outage.certain and outage.cause and began < outage.hopeless_until and not self.taken:
-            flow.notify(Requesting())  # or the error would be taken to clear an earlier request that is in doubt
             error = Unreachable(outage.cause)
-            error.lasting = True
+            error.permanent = True
             raise error
         try:
             yield
@@ -81,11 +80,11 @@ class _Requests:
             self.misses += 1
             outage.cause, outage.hopeless_until = error.cause, _now() + (_now() - began)
             if not self.taken:
-                error.lasting |= outage.certain
+                error.permanent |= outage.certain
                 outage.certain |= self.misses > outage.attempts > 0
             raise
 
-    async def _exchange(self, emit: Emit[bytes], flow: Flow) -> None:
+    async def _exchange(self, emit: Emit[bytes], context: Context) -> None:
         streaming = False
 
         def hear(notice: Notice) -> None:
@@ -96,10 +95,10 @@ class _Requests:
                     self.taken = streaming = True
                     self.throttle.streaming += 1
                     self.throttle.accepted()
-            flow.notify(notice)
+            context.notify(notice)
 
         reading = _Reading(emit, asyncio.get_running_loop().create_future())
-        with connect(self.source, reading, flow.but(notify=hear)):
+        with connect(self.source, reading, attrs.evolve(context, notify=hear)):
             try:
                 await reading.ended
             finally:

@@ -9,9 +9,10 @@ from reactivex import Observable
 from reactivex.scheduler.eventloop import AsyncIOScheduler
 
 from ssepipe.bridge.blocking import running_loop
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.stage import connect
+from ssepipe.operators.one_answer import mark_fallbacks
 
 T = TypeVar("T")
 _MOST_LISTS = 8
@@ -50,9 +51,9 @@ class _Inbox(Generic[T]):
 async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = False) -> AsyncGenerator[T, None]:
     inbox: _Inbox[T] = _Inbox()
     loop = asyncio.get_running_loop()
-    flow = Flow(AsyncIOScheduler(loop), inbox.gate)
+    context = Context(AsyncIOScheduler(loop), inbox.gate)
     inbox.gate.consumer = consumer
-    subscription = connect(source, inbox, flow)
+    subscription = connect(source, inbox, context)
     try:
         while True:
             while inbox.lists:
@@ -69,12 +70,16 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
             await inbox.waiter
     finally:
         subscription.dispose()
-        if flow.tasks:
-            await asyncio.wait(flow.tasks)
+        if context.tasks:
+            await asyncio.wait(context.tasks)
     if inbox.error:
         raise inbox.error
 
 
 def iterate(source: Observable[T]) -> AsyncGenerator[T, None]:
     """Iterate any observable. While the loop's body is busy, ssepipe's sources upstream stop reading."""
-    return pull(source, asyncio.current_task() if running_loop() else None)
+    return pull(mark_fallbacks(source), current_consumer())
+
+
+def current_consumer() -> object:
+    return asyncio.current_task() if running_loop() else None

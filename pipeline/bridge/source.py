@@ -8,19 +8,18 @@ from reactivex import abc
 from reactivex.disposable import Disposable
 
 from ssepipe.bridge.blocking import running_loop, shared_loop
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.stage import Receiver
-from ssepipe.stream.pipe import Pipe
+from ssepipe.operators.core.context import Context
+from ssepipe.operators.core.stage import Batched, Receiver
 
 T = TypeVar("T")
 Emit = Callable[[list[T]], None]
 _running: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 
 
-def produced_by(produce: Callable[[Emit[T], Flow], Awaitable[None]]) -> Pipe[T]:
+def produced_by(produce: Callable[[Emit[T], Context], Awaitable[None]]) -> Batched[T]:
     """Each subscription runs `produce` as a task, which disposing cancels. `produce` must mind `flow.gate`."""
 
-    def connect(receiver: Receiver[T], flow: Flow) -> abc.DisposableBase:
+    def connect(receiver: Receiver[T], context: Context) -> abc.DisposableBase:
         task: asyncio.Task[None] | None = None
         live = True
 
@@ -32,7 +31,7 @@ def produced_by(produce: Callable[[Emit[T], Flow], Awaitable[None]]) -> Pipe[T]:
             nonlocal live
             error = None
             try:
-                await produce(emit, flow)
+                await produce(emit, context)
             except Exception as raised:
                 error = raised
             if live:
@@ -43,7 +42,7 @@ def produced_by(produce: Callable[[Emit[T], Flow], Awaitable[None]]) -> Pipe[T]:
             nonlocal task
             if live:
                 task = loop.create_task(run())
-                for tasks in (_running, flow.tasks):
+                for tasks in (_running, context.tasks):
                     tasks.add(task)
                     task.add_done_callback(tasks.discard)
 
@@ -62,4 +61,4 @@ def produced_by(produce: Callable[[Emit[T], Flow], Awaitable[None]]) -> Pipe[T]:
             loop.call_soon_threadsafe(start)
         return Disposable(stop)
 
-    return Pipe(connect)
+    return Batched(connect)

@@ -9,7 +9,7 @@ from reactivex.scheduler import ImmediateScheduler
 
 from ssepipe.operators import Frame, frame
 from ssepipe.operators.core.blocks import Blocks
-from ssepipe.operators.frame import DONE
+from ssepipe.operators.core.frame import DONE
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.limits import Limits
 from ssepipe.sinks.files.recorder import MARK
@@ -26,7 +26,7 @@ def whole_frames(reads: Iterable[bytes], limits: Limits) -> Iterator[bytes]:
         if blocks.held_size > limits.frame_size + 1:
             yield blocks.held()  # for `frame` to refuse
             return
-    last = blocks.held().rstrip(b"\n \t\0\x1a") + b"\n\n"
+    last = blocks.held().rstrip() + b"\n\n"
     if _is_whole(last):
         yield last
 
@@ -46,7 +46,9 @@ def json_object(text: bytes) -> dict[str, Any] | None:
 
 def _is_whole(block: bytes) -> bool:
     # Only JSON and the sentinel show by themselves that nothing is missing.
+    # Lines of whole events with no blank line between them are passed on too, for `decode` to refuse.
     texts = [event.payload for event in _parsed(block)]
+    texts += [text.partition(b"\n")[0] for text in texts]
     if block.startswith(MARK):
         texts.append(block.removeprefix(MARK).partition(b" ")[2])
     return any(text == DONE or json_object(text) is not None for text in texts)

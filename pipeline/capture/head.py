@@ -16,7 +16,8 @@ _HEAD = re.compile(
     + rb"(?P<headers>(?:(?!(?:data|id|event|retry)?:)[^\r\n]++(?:%b|\Z))*+)%b?" % (_END, _END)
 )
 
-_LATER_RESPONSE = re.compile(NO_FIELD + rb".*HTTP/[\d.]+ 200\b", re.MULTILINE)
+_LATER_RESPONSE = re.compile(NO_FIELD + rb".*(?P<response>HTTP/[\d.]+ 200)\b", re.MULTILINE)
+_LONGEST_HEAD = 16_384
 
 
 @attrs.frozen
@@ -43,6 +44,7 @@ def between_responses(frames: bytes) -> Iterator[bytes | Responded]:
     """The frames, and a notice where `curl -i >>` added a reconnect, which may repeat them."""
     at = 0
     for found in _LATER_RESPONSE.finditer(frames) if b"HTTP/" in frames else ():
-        yield from (frames[at : found.start()], Responded({}))
+        response = frames[found.start("response") : found.end() + _LONGEST_HEAD]
+        yield from (frames[at : found.start()], Responded(read_head(response).headers))
         at = found.start()
     yield frames[at:]

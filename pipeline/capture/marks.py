@@ -1,7 +1,7 @@
 """The recorder's comments. They decide what a replay gives, so a damaged one is an error."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,11 +14,10 @@ from ssepipe.operators.values.errors import ProtocolError, UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.status import Status
 from ssepipe.sinks.files.recorder import FORMAT, MARK
-from ssepipe.stream.resume import recorded_error
+from ssepipe.stream.history import recorded_error
 
 T = TypeVar("T")
 _MARK_LINE = re.compile(rb"^" + MARK + rb"(\S*) ?(.*)", re.MULTILINE)
-_OPENING = b"\n" + MARK + b"stream "
 
 
 class _Version(msgspec.Struct):
@@ -33,6 +32,7 @@ class _Connection(msgspec.Struct):
     headers: dict[str, str]
     accepted: bool
     afresh: bool
+    asked: bool | None = None  # the first recorder did not note it
 
 
 class _End(msgspec.Struct):
@@ -41,10 +41,13 @@ class _End(msgspec.Struct):
     error_code: str | None
 
 
-def last_opening(frames: bytes) -> tuple[int, bytes] | None:
-    """Where the last recorded stream in `frames` opens, and its comment's JSON."""
-    at = (b"\n" + frames).rfind(_OPENING)
-    return None if at < 0 else (at, frames[at + len(_OPENING) - 1 :].partition(b"\n")[0])
+def openings(frames: bytes) -> Iterator[tuple[int, bytes]]:
+    """Where each recorded stream in `frames` opens, and its comment's JSON."""
+    return ((mark.start(), mark[2]) for mark in _marks(frames) if mark[1] == b"stream")
+
+
+def _marks(frames: bytes) -> Iterable[re.Match[bytes]]:
+    return _MARK_LINE.finditer(frames) if MARK in frames else ()
 
 
 def recorded_info(text: bytes) -> StreamInfo:
@@ -59,22 +62,33 @@ def recorded_info(text: bytes) -> StreamInfo:
     return info
 
 
-def between_marks(frames: bytes, *, recorded: bool) -> Iterator[bytes | Responded]:
-    """The frames, and a notice where each connection begins. Raises the error that ended the stream."""
-    at = 0
-    for mark in _MARK_LINE.finditer(frames) if MARK in frames else ():
-        yield frames[at : mark.start()]
-        at, kind = mark.end(), mark[1]
-        if kind == b"connection":
-            connection = _read(mark[2], _Connection)
-            yield Responded(connection.headers, connection.accepted, connection.afresh)
-        elif kind == b"end":
-            end = _read(mark[2], _End)
-            if error := recorded_error(end.status, end.error, end.error_code):
-                raise error
-        elif recorded and kind != b"stream":  # in others' captures it is the service's own comment
-            raise _damaged()
-    yield from [frames[at:]] if recorded else between_responses(frames[at:])
+class Marks:
+    """Reads the comments of one stream. `recorded` is its info, or None for a capture that another tool saved."""
+
+    def __init__(self, recorded: StreamInfo | None) -> None:
+        self._recorded = recorded is not None
+        self._question_is_next = recorded is not None and recorded.question is not None
+
+    def split(self, frames: bytes) -> Iterator[bytes | Responded]:
+        """The frames, and a notice where each connection begins. Raises the error that ended the stream."""
+        at = 0
+        for mark in _marks(frames):
+            yield frames[at : mark.start()]
+            at, kind = mark.end(), mark[1]
+            if kind == b"connection":
+                yield self._responded(_read(mark[2], _Connection))
+            elif kind == b"end":
+                end = _read(mark[2], _End)
+                if error := recorded_error(end.status, end.error, end.error_code):
+                    raise error
+            elif self._recorded and kind != b"stream":  # in others' captures it is the service's own comment
+                raise _damaged()
+        yield from [frames[at:]] if self._recorded else between_responses(frames[at:])
+
+    def _responded(self, connection: _Connection) -> Responded:
+        asked = self._question_is_next or connection.afresh if connection.asked is None else connection.asked
+        self._question_is_next &= not connection.accepted
+        return Responded(connection.headers, connection.accepted, connection.afresh, asked)
 
 
 def _read(text: bytes, shape: type[T]) -> T:

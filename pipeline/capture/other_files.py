@@ -8,7 +8,6 @@ _NOT_TEXT = {
     rb"\xff\xfe|\xfe\xff|\0?(?:[^\0]\0){3}": f"is UTF-16, and {_SAVE_AS_UTF8}",
     rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d|PK\x03\x04": "is compressed: unpack it, or use `curl --compressed`",
     rb"SQLite format 3|(?s:.{8})DUCK|PAR1": "is a database or table, not an event stream",
-    rb"\{\\rtf": "is rich text: save it as plain text",
 }
 _OTHER_TEXT = {
     rb"\s*[{\[]": "is JSON, not an event stream",

@@ -1,8 +1,9 @@
-"""A first pass over a capture, which finds out what stream it holds."""
+"""A first pass over a capture, which finds out what streams it holds."""
 
 import hashlib
 import itertools
 import re
+import sys
 from codecs import BOM_UTF8
 from collections import deque
 
@@ -11,22 +12,25 @@ import attrs
 from ssepipe.capture.file import CaptureFile
 from ssepipe.capture.frames import json_objects, whole_frames
 from ssepipe.capture.head import Head, read_head
-from ssepipe.capture.marks import last_opening, recorded_info
+from ssepipe.capture.marks import openings, recorded_info
 from ssepipe.capture.other_files import hides_a_frame, why_no_stream
-from ssepipe.capture.recognition import recognise
+from ssepipe.operators.protocol import registry
 from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import Limits
 
 _SAMPLE = 8  # reads, at each end of the file
-_NUMBERED = re.compile(rb"^id: ?\d+$", re.MULTILINE)
+_ID = re.compile(rb"^id: ?\S", re.MULTILINE)
 
 
-@attrs.frozen
-class Survey:
-    head: Head
+@attrs.define
+class Section:
+    """One stream of a capture, and where it is in the bytes of `whole_frames`."""
+
     info: StreamInfo
-    recorded_at: int | None = None  # where the recorder's last stream opens, in the bytes of `whole_frames`
+    start: int = 0
+    stop: int = sys.maxsize
+    recorded: bool = False
 
 
 def _checked_head(file: CaptureFile) -> Head:
@@ -41,25 +45,33 @@ def _checked_head(file: CaptureFile) -> Head:
     return head
 
 
-def survey(file: CaptureFile, limits: Limits) -> Survey:
+def survey(file: CaptureFile, limits: Limits) -> tuple[Head, dict[str, Section]]:
+    """The file's headers, and its streams by id. Of one that was recorded several times, the last counts."""
     head = _checked_head(file)
     # Named by its frames, so that storing it twice stores it once, however it was saved.
     digest = hashlib.sha256(b"" if head.accepted else repr((head.status, head.headers)).encode())
     first: list[bytes] = []
     last: deque[bytes] = deque(maxlen=_SAMPLE)
-    size, recorded, mixed = 0, None, False
+    recorded: list[Section] = []
+    size, mixed = 0, False
     for frames in whole_frames(file.reads(head.size), limits):
         digest.update(frames)
         (first if len(first) < _SAMPLE else last).append(frames)
-        if opening := last_opening(frames):
-            recorded = size + opening[0], opening[1]
+        for at, text in openings(frames):
+            if recorded:
+                recorded[-1].stop = size + at
+            recorded.append(Section(recorded_info(text), size + at, recorded=True))
         mixed = mixed or hides_a_frame(frames)
         size += len(frames)
     if recorded:
-        return Survey(head, recorded_info(recorded[1]), recorded[0])
+        latest = {section.info.stream_id: section for section in recorded}
+        return head, dict(sorted(latest.items(), key=lambda item: item[1].start))
     if mixed and head.accepted:
         advice = "such as curl's progress meter: remove it, or capture with `curl -sN`"
         raise UsageError(f"the capture {file.name} has other output in front of a 'data:', {advice}")
     sample = b"".join([*first, *last])
-    dialect = recognise(head.headers, json_objects(sample), numbered=bool(_NUMBERED.search(sample)))
-    return Survey(head, StreamInfo(stream_id=digest.hexdigest()[:32], dialect=dialect.name))
+    dialect = registry.recognise(head.headers, json_objects(sample)) or registry.stock(
+        with_ids=bool(_ID.search(sample))
+    )
+    info = StreamInfo(stream_id=digest.hexdigest()[:32], dialect=dialect.name)
+    return head, {info.stream_id: Section(info)}

@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.live import Live
 
 from ssepipe.capture.file import CaptureFile, GrowingFile
-from ssepipe.capture.replaying import checked_replay
+from ssepipe.capture.replaying import replay_all
 from ssepipe.cli.answers import Output, show
 from ssepipe.cli.exits import Exit
-from ssepipe.operators import dialects
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import Dialect
+from ssepipe.operators.protocol import registry
 from ssepipe.operators.values.errors import StreamError, UsageError
 from ssepipe.sinks.live.terminal.views import Running
 from ssepipe.sinks.live.watcher import REST_PER_WORK
@@ -28,19 +28,25 @@ _LINGER = 1.0  # for what follows the end of a run on a connection that stays op
 
 
 async def replay_capture(capture: str, name: str | None, output: Output, into: list[str] | None) -> Exit:
-    dialect = dialects.named(name)
+    dialect = registry.named(name)
     if capture != "-" or sys.stdin.seekable():
         saved = CaptureFile(sys.stdin.buffer if capture == "-" else capture)
-        return await show(checked_replay(saved, dialect), output, into)
+        return await _show_all(saved, dialect, output, into)
     file = GrowingFile(cast(Any, sys.stdin.buffer).raw)
     try:
         with _preview(shown=output is Output.VIEW) as look:
             await _follow(file, dialect, look)
     except asyncio.CancelledError:
         with contextlib.suppress(UsageError):  # nothing had come
-            await show(checked_replay(file, dialect), output, into)
+            await _show_all(file, dialect, output, into)
         raise
-    return await show(checked_replay(file, dialect), output, into)
+    return await _show_all(file, dialect, output, into)
+
+
+async def _show_all(file: CaptureFile, dialect: Dialect | None, output: Output, into: list[str] | None) -> Exit:
+    """The exit status is that of the first stream that is not completed."""
+    exits = [await show(stream, output, into) for stream in replay_all(file, dialect)]
+    return next(filter(None, exits), Exit.COMPLETED)
 
 
 async def _follow(file: GrowingFile, dialect: Dialect | None, look: Callable[[Result], None]) -> None:
@@ -53,7 +59,7 @@ async def _follow(file: GrowingFile, dialect: Dialect | None, look: Callable[[Re
         if file.size > seen:
             seen, began = file.size, time.thread_time()
             with contextlib.suppress(StreamError):  # too little has come to tell what it is
-                look(so_far := await checked_replay(file, dialect).result(check=False))
+                look(so_far := await replay_all(file, dialect)[-1].result(check=False))
                 run_ended = bool(so_far.run and so_far.run.ended)
             rest = _LINGER if run_ended else _LOOK_EVERY
             next_look = time.monotonic() + max(rest, REST_PER_WORK * (time.thread_time() - began))

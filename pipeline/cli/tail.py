@@ -7,17 +7,17 @@ from rich.console import Console
 from rich.text import Text
 
 from ssepipe.capture.frames import json_object
-from ssepipe.capture.recognition import recognise
 from ssepipe.cli.answers import Output, say_reconnect, show
 from ssepipe.cli.exits import Exit
 from ssepipe.cli.json_output import to_json
 from ssepipe.cli.plain import harmless
 from ssepipe.clients.base import Client, ClientOptions
 from ssepipe.clients.novo import Novo
-from ssepipe.operators import Frame, Stage, dedupe_by_cursor, dialects, frame, lift, reconnect_on_eof
+from ssepipe.operators import Frame, Stage, dedupe_by_cursor, frame, lift, reconnect_on_eof
+from ssepipe.operators.core.frame import DONE
 from ssepipe.operators.core.notices import Notice, Responded
 from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.frame import DONE
+from ssepipe.operators.protocol import registry
 from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.request import Request
 from ssepipe.sinks.render.plain import one_line
@@ -35,11 +35,11 @@ async def tail_url(
 ) -> Exit:
     """Print the events, unless the stream turns out to be an answer: that is opened anew in its dialect."""
     client, request = Client(**options), Request("GET", url)
-    dialect = dialects.named(name)
+    dialect = registry.named(name)
     if dialect is None:
         watcher = _EventWatcher(looking=not only_events)
         frames = client.transport.stream(client.authorised(request)).pipe(frame())
-        if client.retry.attempts:
+        if client.retry.most_attempts:
             frames = frames.pipe(reconnect_on_eof(retry=client.retry), dedupe_by_cursor())
         print_event = _PRINTERS[output]
         async for event in frames.pipe(lift(lambda: watcher)):
@@ -75,10 +75,10 @@ class _EventWatcher(Stage[Frame, Frame]):
 
     def _dialect_of(self, first: Frame) -> Dialect | None:
         headers, chunk = self._response.headers, json_object(first.payload) or {}
-        dialect = recognise(headers, [chunk], numbered=(first.id or "").isdecimal())
-        if dialect in (dialects.AI_SDK, dialects.NUMBERED) and dialect.id_headers["protocol_version"] not in headers:
-            return None
-        return dialect
+        stock = registry.stock(with_ids=bool(first.id))
+        return registry.recognise(headers, [chunk]) or (
+            stock if stock.id_headers["protocol_version"] in headers else None
+        )
 
 
 def _show_event(console: Console, event: Frame) -> None:

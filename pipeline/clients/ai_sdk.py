@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from ssepipe.clients.ai_sdk_chat import Chat
-from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
+from ssepipe.clients.base import AskOptions, ClientOptions, setting
 from ssepipe.clients.batching import AsksMany
 from ssepipe.operators.dialects import AI_SDK
-from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request, join_path
 from ssepipe.stream.stream import Stream
 

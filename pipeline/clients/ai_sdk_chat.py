@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ssepipe.clients.base import AskOptions, fingerprint
+from ssepipe.clients.base import AskOptions
 from ssepipe.operators.answer.message.values import ToolCall
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.values.errors import UsageError
-from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
 from ssepipe.operators.values.json_text import Json
 from ssepipe.operators.values.request import Request
 from ssepipe.stream.stream import Stream

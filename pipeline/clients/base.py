@@ -1,7 +1,5 @@
 """What every client has: settings, and streams that close with it."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from ssl import SSLContext
@@ -16,11 +14,11 @@ from ssepipe.bridge.blocking import wait
 from ssepipe.http.transport import IDLE_TIMEOUT, Transport
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.values.errors import UsageError
-from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.info import StreamInfo, fingerprint
 from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.operators.values.request import Request
 from ssepipe.operators.values.retry import RETRY, Retry
-from ssepipe.stream.spec import Recipe
+from ssepipe.stream.spec import Live, StreamSpec
 from ssepipe.stream.stream import Stream
 
 
@@ -72,16 +70,15 @@ class Client:
         key = options.get("key")
         stream_id = info.stream_id if key is None else str(key)
         request = self.authorised(request)
-        recipe = Recipe(
-            source=source or self.transport.stream(request),
+        spec = StreamSpec(
+            source=Live(
+                source or self.transport.stream(request), self.retry, options.get("again", False), request.secrets()
+            ),
             dialect=dialect,
             info=attrs.evolve(info, dialect=dialect.name, stream_id=stream_id, labels=options.get("labels", {})),
-            retry=self.retry,
             limits=self.transport.limits,
-            again=options.get("again", False),
-            secrets=request.secrets(),
         )
-        stream = Stream(recipe, keep_chunks=options.get("keep_chunks", False))
+        stream = Stream(spec, keep_chunks=options.get("keep_chunks", False))
         self._streams.add(stream)
         return stream
 
@@ -112,7 +109,3 @@ def setting(given: str | None, argument: str, variable: str) -> str:
     if value := str(given or os.environ.get(variable, "")).strip():
         return value
     raise UsageError(f"pass {argument}= or set the environment variable {variable}")
-
-
-def fingerprint(request: object) -> str:
-    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from reactivex import Observable
 
-from ssepipe.clients.base import AskOptions, Client, ClientOptions, fingerprint
-from ssepipe.operators.dialects import AI_SDK, BUNDLED, NUMBERED, Dialect
+from ssepipe.clients.base import AskOptions, Client, ClientOptions
+from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.values.errors import StreamError
-from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.info import StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request
 from ssepipe.stream.stream import Stream
 
@@ -140,5 +140,4 @@ def _service(request: Request, dialect: Dialect) -> str:
     Many services speak a stock or custom dialect. A vendor's is one to a host, whichever port its tunnel or
     test server has today.
     """
-    is_vendors = dialect.name in BUNDLED.keys() - {AI_SDK.name, NUMBERED.name}
-    return str(request.url.with_port(None) if is_vendors else request.url)
+    return str(request.url.with_port(None) if dialect.single_host else request.url)

@@ -9,7 +9,7 @@ import reactivex
 from reactivex import Observable
 from yarl import URL
 
-from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
+from ssepipe.clients.base import AskOptions, ClientOptions, setting
 from ssepipe.clients.batching import RunsMany
 from ssepipe.clients.novo_tree import Tree
 from ssepipe.operators.chunks import Chunk
@@ -18,7 +18,7 @@ from ssepipe.operators.dialects import NOVO, Dialect
 from ssepipe.operators.dialects.novo import ending, fold  # noqa: F401 (loaded now, so that the first run does not wait)
 from ssepipe.operators.dialects.novo.dialect import for_workers, resume_run, run_url
 from ssepipe.operators.values.errors import ProtocolError, UsageError
-from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request, join_path
 from ssepipe.stream.stream import Stream
 

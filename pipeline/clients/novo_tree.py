@@ -17,9 +17,9 @@ from ssepipe.bridge.inbox import iterate
 from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
-from ssepipe.operators.core.stage import Operator, Tap, lift
+from ssepipe.operators.core.stage import Batched, Operator, Tap, lift
 from ssepipe.operators.dialects.novo.chunks import Task
 from ssepipe.operators.dialects.novo.misfits import well_typed
 from ssepipe.operators.dialects.novo.payloads import TaskCard
@@ -156,8 +156,8 @@ class Tree(Pipe[Branch]):
                 yield branch
                 idle.release(self)
 
-    def _branches(self, idle: Gate) -> Pipe[Branch]:
-        async def produce(emit: Emit[Branch], flow: Flow) -> None:
+    def _branches(self, idle: Gate) -> Batched[Branch]:
+        async def produce(emit: Emit[Branch], context: Context) -> None:
             walk = _Walk(self._open_stream)
 
             def hand_out(branch: Branch) -> Awaitable[None]:
@@ -165,7 +165,7 @@ class Tree(Pipe[Branch]):
                 emit([branch])
                 return _see_through(walk, branch, stopped, idle)
 
-            await walk.visit_all(hand_out, flow.gate)
+            await walk.visit_all(hand_out, context.gate)
 
         return produced_by(produce)
 

@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 import attrs
 
-from ssepipe.clients.base import AskOptions, ClientOptions, fingerprint, setting
+from ssepipe.clients.base import AskOptions, ClientOptions, setting
 from ssepipe.clients.batching import AsksMany
 from ssepipe.clients.vera_threads import Earlier, Threads, thread_of
 from ssepipe.operators.dialects.vera import VERA, json_body_as_events
 from ssepipe.operators.dialects.vera.json_body import JSON
-from ssepipe.operators.values.info import StreamInfo
+from ssepipe.operators.values.info import StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request, join_path
 from ssepipe.stream.stream import Stream
 

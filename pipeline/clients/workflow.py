@@ -1,32 +1,18 @@
-"""Vercel's Workflow chat transport: stock chunks, resumed by their index. It uses only public names."""
+"""The client for Vercel's Workflow chat transport."""
 
 from typing import Unpack
 
-from ssepipe import AiSdk, AskOptions, Dialect, Ids, Position, Request, Stream, StreamInfo, join_path
-from ssepipe.operators.dialects import AI_SDK, FinishEnding
-
-
-def resume(opening: Request, position: Position) -> Request | None:
-    if opening.repeatable:  # attached to a run, so this is the stream's URL already
-        url = opening.url
-    elif position.ids.run_id:
-        url = join_path(opening.url, position.ids.run_id, "stream")
-    else:  # no response has named the run
-        return None
-    return opening.get(url.update_query(startIndex=position.count))
-
-
-WORKFLOW = Dialect(
-    name="workflow",
-    resume=resume,
-    resumes="count",
-    ending=FinishEnding,  # a connection may close, even with [DONE], long before `finish`
-    durable=True,
-    id_headers={**AI_SDK.id_headers, "run_id": "x-workflow-run-id"},
-)
+from ssepipe.clients.ai_sdk import AiSdk
+from ssepipe.clients.base import AskOptions
+from ssepipe.operators.dialects.workflow import WORKFLOW
+from ssepipe.operators.values.info import Ids, StreamInfo
+from ssepipe.operators.values.request import Request, join_path
+from ssepipe.stream.stream import Stream
 
 
 class Workflow(AiSdk):
+    """An `AiSdk` client for Vercel's Workflow transport, whose runs resume at a chunk's index and can be read again."""
+
     dialect = WORKFLOW
 
     def run(self, run_id: str, **options: Unpack[AskOptions]) -> Stream:

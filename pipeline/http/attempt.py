@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from ssepipe.http.idle_timer import Silence
+from ssepipe.http.idle_timer import IdleTimer
 from ssepipe.http.keys import remove_keys
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import Dropped, StreamError, Unreachable, UsageError
@@ -31,7 +31,7 @@ class Attempt:
         request = self._request
         try:
             async with asyncio.timeout(None) as deadline:
-                silence = Silence(self._idle_timeout, lambda _: deadline.reschedule(0))
+                idle = IdleTimer(self._idle_timeout, lambda _: deadline.reschedule(0))
                 return await session.request(
                     request.method,
                     request.url,
@@ -51,7 +51,7 @@ class Attempt:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             failure = self._explain(error, session)
         finally:
-            silence.stop()
+            idle.stop()
         raise failure  # out here it has no context: aiohttp's exceptions can show headers and the query
 
     async def _guard(self, outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> Any:
@@ -79,10 +79,10 @@ class Attempt:
             return Dropped(f"the connection to {place} broke before a response came")
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             reason = getattr(error.certificate_error, "verify_message", "not valid")
-            return _lasting(Unreachable(f"the certificate of {error.host}:{error.port} is not trusted: {reason}"))
+            return _permanent(Unreachable(f"the certificate of {error.host}:{error.port} is not trusted: {reason}"))
         if isinstance(error, aiohttp.ClientHttpProxyError):
             refused = Unreachable(f"the proxy refused a tunnel to {place} with status {error.status}")
-            return _lasting(refused) if error.status in (401, 403, 405, 407) else refused
+            return _permanent(refused) if error.status in (401, 403, 405, 407) else refused
         if isinstance(error, aiohttp.ClientConnectorError):
             reason = getattr(error.os_error, "reason", None) or type(error.os_error).__name__
             what = "the proxy " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
@@ -96,8 +96,8 @@ class Attempt:
         return Unreachable(f"could not connect to {place}: {type(error).__name__}")
 
 
-def _lasting(error: Unreachable) -> Unreachable:
-    error.lasting = True
+def _permanent(error: Unreachable) -> Unreachable:
+    error.permanent = True
     return error
 
 

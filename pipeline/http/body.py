@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 
-from ssepipe.http.idle_timer import Silence
+from ssepipe.http.idle_timer import IdleTimer
 from ssepipe.http.pacer import pacer_of
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.values.errors import Dropped, LimitExceeded
@@ -18,6 +18,9 @@ from ssepipe.operators.values.limits import Limits
 
 _MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
 _MANY_LINES = 500_000
+
+if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_nowait")):  # or streams would be empty
+    raise ImportError(f"ssepipe cannot read responses with aiohttp {aiohttp.__version__}: install an older version")
 
 
 class Body(asyncio.BaseProtocol):
@@ -36,7 +39,7 @@ class Body(asyncio.BaseProtocol):
         self._over: asyncio.Future[Exception | None] = self._loop.create_future()
         self._transport = _transport_of(response)
         self._aiohttp: Any = self._transport.get_protocol() if self._transport else None
-        self._silence = Silence(idle_timeout, self._give_up)
+        self._idle = IdleTimer(idle_timeout, self._give_up)
         self._lost: list[Exception | None] = []  # the connection's end, until aiohttp has been told
         self._paused = False
         self._size = self._lines = 0
@@ -80,9 +83,14 @@ class Body(asyncio.BaseProtocol):
         self._aiohttp.resume_writing()
 
     def _after_read(self, size: int) -> None:
-        self._silence.since = self._loop.time()
+        self._idle.since = self._loop.time()
         self._drain()
-        if self._gate.patient and not self._paused and self._transport and self._pacer.rests(size, self._resume):
+        if (
+            self._gate.may_batch_reads
+            and not self._paused
+            and self._transport
+            and self._pacer.rests(size, self._resume)
+        ):
             self._pause()
 
     def _drain(self) -> None:
@@ -119,7 +127,7 @@ class Body(asyncio.BaseProtocol):
             raise LimitExceeded(f"the body inflates more than {self._limits.decompression}-fold (decompression)")
 
     def _pause(self) -> None:
-        self._paused, self._silence.since = True, None
+        self._paused, self._idle.since = True, None
         if self._transport and not self._transport.is_closing():
             self._transport.pause_reading()
 
@@ -127,7 +135,7 @@ class Body(asyncio.BaseProtocol):
         if not self._gate.is_open:
             self._gate.when_open(self._resume)
         elif not self._over.done():
-            self._paused, self._silence.since = False, self._loop.time()
+            self._paused, self._idle.since = False, self._loop.time()
             if self._transport and not self._transport.is_closing():
                 self._transport.resume_reading()
             # Compressed bytes can leave more than one read behind, or an error.
@@ -140,7 +148,7 @@ class Body(asyncio.BaseProtocol):
         self._finish(error)
 
     def _finish(self, error: Exception | None) -> None:
-        self._silence.stop()
+        self._idle.stop()
         if self._lost:
             self._aiohttp.connection_lost(self._lost.pop())
         elif self._transport and not self._transport.is_closing():

@@ -17,7 +17,7 @@ from ssepipe.http.proxy import proxy_for
 from ssepipe.http.redirect import redirected, same_origin
 from ssepipe.http.refusal import refusal_in
 from ssepipe.http.session import SharedSession
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.notices import Requesting, Responded
 from ssepipe.operators.values.errors import Dropped, LimitExceeded, Refused, Unreachable, UsageError
 from ssepipe.operators.values.limits import LIMITS, Limits
@@ -35,15 +35,15 @@ class Transport:
     limits: Limits = LIMITS
 
     def stream(self, request: Request) -> Pipe[bytes]:
-        return produced_by(partial(self._exchange, request))
+        return Pipe(produced_by(partial(self._exchange, request)).connect)
 
-    async def _exchange(self, opening: Request, emit: Emit[bytes], flow: Flow) -> None:
-        request = flow.steer(opening)
+    async def _exchange(self, opening: Request, emit: Emit[bytes], context: Context) -> None:
+        request = context.connection.next_request(opening) if context.connection else opening
         async with self._session() as session:
-            response = await self._open(session, request, flow)
+            response = await self._open(session, request, context)
             try:
-                flow.notify(Responded(response.headers))
-                await body_of(response, emit, flow.gate, self.idle_timeout, self.limits).pump()
+                context.notify(Responded(response.headers, asked=request is opening and not request.repeatable))
+                await body_of(response, emit, context.gate, self.idle_timeout, self.limits).pump()
             finally:
                 _hang_up(response)
 
@@ -54,11 +54,11 @@ class Transport:
             return contextlib.nullcontext(self.session)
         return SharedSession()
 
-    async def _open(self, session: aiohttp.ClientSession, opening: Request, flow: Flow) -> aiohttp.ClientResponse:
+    async def _open(self, session: aiohttp.ClientSession, opening: Request, context: Context) -> aiohttp.ClientResponse:
         """The response that carries the stream, at the end of any redirects."""
         request, anonymous = opening, False
         proxy = proxy_for(request.url, self._proxies)
-        flow.notify(Requesting(opening.secrets()))
+        context.notify(Requesting(opening.secrets()))
         try:
             for _ in range(self.limits.redirects + 1):
                 attempt = Attempt(request, self.idle_timeout, anonymous=anonymous)
@@ -69,7 +69,7 @@ class Transport:
                         anonymous = anonymous or not same_origin(request.url, target.url)
                         request, proxy = target, proxy_for(target.url, self._proxies)
                     elif refusal := await refusal_in(response, request.accept, self.limits):
-                        flow.notify(Responded(response.headers, accepted=False))
+                        context.notify(Responded(response.headers, accepted=False))
                         if anonymous:
                             refusal.cause += ", after a redirect to another origin, which is not sent the key"
                         raise refusal

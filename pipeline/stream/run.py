@@ -1,11 +1,11 @@
-"""The one run of a `Stream`: opens the sinks, starts the operators, and sees everything closed."""
+"""The one run of a stream: opens the sinks, starts the operators, and sees everything closed."""
 
 import asyncio
 import contextlib
 import sys
 import time
 from collections.abc import Callable
-from operator import attrgetter
+from enum import IntEnum, auto
 from typing import Any
 
 import attrs
@@ -13,178 +13,215 @@ from reactivex import Observable
 from reactivex.scheduler.eventloop import AsyncIOScheduler
 
 from ssepipe.operators.answer.result import Result
-from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.chunks.log import Entry, entries
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.chunks import Chunk, Origin
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
-from ssepipe.operators.core.notices import Ended, Notice, Reconnecting, Requesting, Responded
-from ssepipe.operators.core.stage import Tap, connect, lift
-from ssepipe.operators.state.assembler import Assembler, attach
-from ssepipe.operators.values.errors import KEY_REFUSED, Incomplete, SinkError, StreamError, Unreachable, UsageError
+from ssepipe.operators.core.notices import Internal, Notice, Reconnecting, Responded
+from ssepipe.operators.core.stage import Stage, Tap, connect, lift
+from ssepipe.operators.dedupe_by_cursor import Deduper
+from ssepipe.operators.mend_characters import mend_when_warned
+from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.dialect import Dialect
+from ssepipe.operators.state.assembler import Assembler
+from ssepipe.operators.state.failures import attach
+from ssepipe.operators.state.progress import Progress
+from ssepipe.operators.state.request_state import RequestEvent
+from ssepipe.operators.values.errors import Incomplete, SinkError, StreamError, UsageError
 from ssepipe.operators.values.info import StreamInfo
-from ssepipe.operators.values.status import Outcome, Status
-from ssepipe.sinks.writing.writer import Delivery, name_of
-from ssepipe.stream.resume import furthest_store, history
-from ssepipe.stream.spec import Recipe
+from ssepipe.sinks.writing.writer import Writer
+from ssepipe.stream.history import History, dialect_of_log
+from ssepipe.stream.resume import furthest_history
+from ssepipe.stream.sink_group import SinkGroup
+from ssepipe.stream.spec import Live, Piped, Restored, StreamSpec
 
-_payload = attrgetter("payload")
+Outcome = tuple[Result, StreamError | None]
+
+
+class Phase(IntEnum):
+    """A run goes through these in order, though it may skip some."""
+
+    NEW = auto()
+    OPENING = auto()  # the sinks, which may hold a history to resume from
+    READING = auto()
+    CLOSING = auto()
+    DONE = auto()
 
 
 class Run:
-    def __init__(
-        self, recipe: Recipe, deliver: Callable[[list[Chunk]], None], notify: Callable[[Notice], None]
-    ) -> None:
+    def __init__(self, spec: StreamSpec) -> None:
+        self.spec = spec
+        self.phase = Phase.NEW
         self.gate = Gate()
-        self.assembler = Assembler(recipe.dialect, recipe.info)
-        self.deliveries: list[Delivery] = []
-        self.begun = False  # the sinks are open, and what they hold has been looked at
-        self.has_chunks = self.concluded = False
-        self._recipe, self._deliver, self._notify = recipe, deliver, notify
-        self._wanting: dict[str, list[Delivery]] = {"log": [], "answer": [], "wire": []}
-        self._opening_late: list[asyncio.Task[None]] = []
+        self.sinks = SinkGroup(self)
+        self.has_chunks = False
+        self.history: History | None = spec.source.history if isinstance(spec.source, Restored) else None
+        self.deliver: Callable[[list[Chunk]], None] = lambda chunks: None
+        self.notify: Callable[[Notice], None] = lambda notice: None
+        self.progress = Progress(spec.dialect, spec.info, limits=spec.limits)
+        self.progress.secrets = spec.source.secrets if isinstance(spec.source, Live) else ()
+        self.assembler = Assembler.following(Origin(self.progress), in_step=True)
         self._stopping = asyncio.Event()
-        self._abandoned = asyncio.Event()
-        self._stop_reason: StreamError | None = None
-        self._error: Exception | None = None
+        self._stop_cause: StreamError | None = None  # why it was told to stop
+        self._error: Exception | None = None  # what its operators ended with
         self._sink_error: SinkError | None = None
-        self._log: list[Entry] | None = None
-        self._prepared = False
-        self._requests_in_doubt = 0  # those that the service may have taken
+        self._has_read = False
 
-    def add_sink(self, sink: object) -> None:
-        delivery = Delivery(
-            sink, self.gate, lambda: self.assembler.info, lambda: self.assembler.snapshot(), self._sink_failed
-        )
-        self.deliveries.append(delivery)
-        self._wanting[delivery.wants].append(delivery)
-        if self.begun:
-            self._opening_late.append(asyncio.create_task(self._open_late(delivery)))
+    @property
+    def info(self) -> StreamInfo:
+        return self.assembler.info
 
-    async def _open_late(self, delivery: Delivery) -> None:
-        """For a sink that comes after the request, but before the first chunk."""
-        await delivery.open(give_up=lambda: self._stop_reason is not None)
-        if delivery.stored and not self._recipe.durable:
-            delivery.fail(UsageError("it holds an earlier answer under this key, and was added too late to resume it"))
-        delivery.hurry()
+    def snapshot(self) -> Result:
+        return self.assembler.snapshot()
 
-    def keep_log(self) -> None:
-        if self._log is None:
-            self._log = []
-
-    def stop(self, reason: StreamError | None = None) -> None:
-        self._stop_reason = self._stop_reason or reason or Incomplete("the stream was closed before its end")
+    def stop(self, cause: StreamError | None = None) -> None:
+        """Without a `cause`, its consumers have left."""
+        if cause is None:
+            self.sinks.abandoned.set()
+            cause = Incomplete("the stream was closed before its end", code="stopped")
+        self._stop_cause = self._stop_cause or cause
         self._stopping.set()
-        if reason is None:
-            self._abandoned.set()
 
-    async def run(self) -> tuple[Result, StreamError | None]:
-        self._change_info(started_at=self._recipe.info.started_at or time.time())
+    async def run(self) -> Outcome:
+        self.phase, self.progress.opened_at = Phase.OPENING, time.time()
+        self.progress.update(started_at=self.spec.info.started_at or self.progress.opened_at)
         try:
-            await self._read(await self._prepare())
+            await self._open()
+            await self._read()
         except Exception as error:
             self._error = error
         except asyncio.CancelledError:  # the loop is shutting down, and the sinks must still be closed
             self.stop()
-            self._error = self._stop_reason
-        return await self._conclude()
+            self._error = self._error or self._stop_cause
+        self.phase = Phase.CLOSING
+        self.progress.close(self._error)
+        if isinstance(self.spec.source, Live):
+            self.progress.note(RequestEvent.STOP)
+        result, failure = self.assembler.conclude(self._error, self.sinks.kept_log())
+        await self.sinks.close(result, self._may_record)
+        self.phase = Phase.DONE
+        return result, _with_result(self._sink_error, result) or failure
 
-    async def _prepare(self) -> tuple[StreamInfo, Observable[bytes]] | None:
-        """Open the sinks and store the intent. Returns what a store holds of an earlier run."""
-        if self._wanting["wire"] and not self._recipe.dialect:
-            raise UsageError("a recorder needs a client's stream, since it taps each connection")
-        await self._open_sinks()
-        leader = await furthest_store(self.deliveries, self._recipe.info)
-        earlier = None
-        if leader and leader.stored and leader.stored.is_history:
-            stored = leader.stored.info
-            earlier = stored, history(leader.stored, leader.read)
-            labels = self._recipe.info.labels or stored.labels
-            info = attrs.evolve(stored, labels=labels, status=None, error=None, error_code=None)
-            self.assembler = Assembler(self._recipe.dialect, info)
-            self.assembler.ids_before_asking = self._recipe.info.ids
-            self._requests_in_doubt = 1
-        for delivery in self.deliveries:
-            if delivery.is_store and not (earlier and delivery.stored):
-                delivery.hurry()
-                await delivery.drain(self._abandoned)
-        self._raise_if_stopped()
-        self._prepared = True
-        return earlier
+    # Sinks
 
-    async def _open_sinks(self) -> None:
-        # Stores lock the stream. Taking them in one order keeps two processes from waiting for each other.
-        stores = sorted((d for d in self.deliveries if d.is_store), key=lambda d: name_of(d.sink))
-        for delivery in stores:
-            await delivery.open(give_up=self._stopping.is_set)
-        info = self.assembler.info
-        if info.after is not None and not info.taken and not any(d.stored and d.stored.count for d in stores):
-            # A log without its beginning gets a name of its own, or it would block the whole one for good.
-            for delivery in stores:
-                await delivery.close(self.assembler.snapshot(), record=False)
-            # Its receipt is the whole run's, which makes that run its parent.
-            name = f"{info.stream_id}?after={info.after}"
-            self._change_info(stream_id=name, parent_id=info.parent_id or info.stream_id)
-        for delivery in self.deliveries:  # the list may grow meanwhile
-            await delivery.open(give_up=self._stopping.is_set)
-        self.begun = True
+    def add_sinks(self, sinks: list[Any]) -> None:
+        """Only those that come before the request can be resumed from."""
+        if (writers := self.sinks.add(sinks)) and self.phase > Phase.OPENING:
+            self.sinks.open_late(writers, repeatable=self.spec.repeatable)
+
+    async def write_kept(self, sinks: list[Any], result: Result) -> SinkError | None:
+        """Write a run that is over to more sinks. Returns the failure of one."""
+        failures: list[SinkError] = []
+        group = SinkGroup(_Finished(result, failures.append))
+        group.kept = self.sinks.kept
+        group.open_late(group.add(sinks), repeatable=self.spec.repeatable)
+        await group.close(result, self._may_record)
+        if group.abandoned.is_set():
+            raise asyncio.CancelledError
+        return _with_result(next(iter(failures), None), result)
+
+    async def _open(self) -> None:
+        sinks = self.sinks
+        if (info := self.info).after is not None and isinstance(self.spec.source, Live | Piped):
+            await sinks.open(self._stopping.is_set, stores_only=True)
+            if not any(writer.stored and writer.stored.count for writer in sinks.writers):
+                # A log without its beginning gets a name of its own, or it would block the whole one for good.
+                # Its receipt is the whole run's, which makes that run its parent.
+                await sinks.reopen_stores(self.snapshot())
+                name = f"{info.stream_id}?after={info.after}"
+                self.progress.update(stream_id=name, parent_id=info.parent_id or info.stream_id)
+        await sinks.open(self._stopping.is_set)
         self._raise_if_stopped()
+        self.phase, writers = Phase.READING, sinks.writers.copy()
+        self.history = await furthest_history(writers) or self.history
+        if self.history:
+            self._resume(self.history)
+        for writer in writers:  # the question is stored before it is sent
+            if writer.is_store and not (self.history and writer.stored):
+                writer.flush_now()
+                await writer.drain(sinks.abandoned)
+        self._raise_if_stopped()
+
+    def _resume(self, history: History) -> None:
+        if history.info.processed and history.count and not self.spec.is_settled_by(history):
+            raise UsageError(
+                "a store holds part of this stream as it came out of other operators: "
+                "go on with it through the same operators, or choose a new key"
+            )
+        stored = history.info if history.count else attrs.evolve(history.info, processed=False)
+        self.progress.use(dialect_of_log(self._dialect_for(stored), stored))
+        self.progress.restore(attrs.evolve(stored, labels={**stored.labels, **self.spec.info.labels}))
+        self.progress.message_ids.see(history.message_id)
+
+    def _dialect_for(self, stored: StreamInfo) -> Dialect:
+        """A processed log may end with a fallback's answer, from another service."""
+        is_another = stored.processed and stored.dialect != self.spec.info.dialect
+        return (is_another and registry.named(stored.dialect)) or self.spec.dialect
 
     def _raise_if_stopped(self) -> None:
-        if reason := self._sink_error or self._stop_reason:
-            raise reason
+        if cause := self._sink_error or self._stop_cause:
+            raise cause
 
-    async def _read(self, earlier: tuple[StreamInfo, Observable[bytes]] | None) -> None:
-        recipe, info = self._recipe, self.assembler.info
-        position = recipe.position(info)
-        position.result_only = lambda: self.gate.patient and not self.deliveries and self._log is None
-        see_bytes: Any = lift(lambda: Tap(self._see_bytes)) if self._wanting["wire"] else lambda source: source
-        log_tap: Tap[Chunk] = Tap(self._see_log)
-        flow = Flow(AsyncIOScheduler(asyncio.get_running_loop()), self.gate)
-        flow.notify = self._hear
-        see_log = lift(lambda: log_tap)
-        connect(recipe.answer(see_log(recipe.log(position, earlier, see_bytes)), info), self, flow)
+    def sink_failed(self, error: SinkError) -> None:
+        self._sink_error = self._sink_error or error
+        # An answer that cannot be fetched again is read to its end, so that the error carries all of it.
+        if self.phase is Phase.OPENING or self.spec.dialect.durable:
+            self.stop(error)
+
+    def _may_record(self, writer: Writer) -> bool:
+        """A result that knows less than a store must not replace what the store has."""
+        if self._has_read:
+            return writer.caught_up
+        return writer.stored is None and not isinstance(self._error, UsageError)
+
+    # Chunks
+
+    async def _read(self) -> None:
+        self._has_read = True
+        context = Context(AsyncIOScheduler(asyncio.get_running_loop()), self.gate, self._hear)
+        answer, head = self._operators()
+        connect(answer, self, context)
         try:
             await _wait_interruptibly(self._stopping)
         except asyncio.CancelledError:
             self.stop()
         # Stopping goes through the operators, so that they release the text that they hold back.
-        if self._stop_reason and not position.ending.settled:
-            log_tap.on_error(self._stop_reason)
-        log_tap.on_completed()
-        if flow.tasks:
-            await asyncio.wait(flow.tasks)
+        if self._stop_cause and not self._is_settled():
+            head.on_error(self._stop_cause)
+        head.on_completed()
+        if context.tasks:
+            await asyncio.wait(context.tasks)
 
-    def _see_bytes(self, reads: list[bytes]) -> None:
-        for delivery in self._wanting["wire"]:
-            delivery.put(reads, sum(map(len, reads)), self.assembler.now)
+    def _is_settled(self) -> bool:
+        return self.assembler.origin.progress.ending.settled and self.assembler.has_the_end
+
+    def _operators(self) -> tuple[Observable[Chunk], Stage[Any, Any]]:
+        """The chunks as consumers get them, and the stage at which they can be stopped."""
+        progress, spec = self.progress, self.spec
+        if registry.is_bundled(progress.dialect):  # another dialect's operators may look at single deltas
+            progress.result_only = lambda: self.gate.may_batch_reads and not (self.sinks.writers or self.sinks.kept)
+        tap = lift(lambda: Tap(self._see_wire)) if self.sinks.wanting["wire"] else None
+        deduper = Deduper(progress, translates=True)
+        deduper.log = self._see_log
+        chunks = lift(lambda: deduper)(spec.chunks(self.history, tap))
+        return chunks.pipe(mend_when_warned(), *progress.dialect.operators(progress.info, spec.limits)), deduper
 
     def _see_log(self, chunks: list[Chunk]) -> None:
         self.has_chunks = True
-        self.assembler.tick()
-        if self._wanting["log"]:
-            if not isinstance(chunks[0], Chunk):
-                raise UsageError(f"only a function can be given a {type(chunks[0]).__name__}: other sinks need chunks")
-            self._offer("log", chunks)
-        if self._log is not None:
-            self._log += entries(chunks, len(self._log), [self.assembler.now] * len(chunks))
+        if self.sinks.writers or self.sinks.kept:
+            self.sinks.put("log", chunks, self.progress.received_at)
 
-    def _offer(self, want: str, chunks: list[Chunk]) -> None:
-        size = sum(map(len, map(_payload, chunks))) if isinstance(chunks[0], Chunk) else 0
-        for delivery in self._wanting[want]:
-            delivery.put(chunks, size, self.assembler.now)
+    def _see_wire(self, items: list[Any]) -> None:
+        self.sinks.put("wire", items, time.time())
 
     def on_next(self, chunks: list[Chunk]) -> None:
         try:
-            if self._recipe.dialect or isinstance(chunks[0], Chunk):
-                self.assembler.feed(chunks)
-            else:  # a pipeline of the user's own, of other items, is whole if it completes
-                self.assembler.hear(Ended(Outcome(Status.COMPLETED)))
+            self.assembler.feed(chunks)
         except Exception as error:  # a stock Rx source would only log it, and never end
             self.on_error(error)
             return
-        if self._wanting["answer"]:
-            self._offer("answer", chunks)
-        self._deliver(chunks)
+        if self.sinks.writers or self.sinks.kept:
+            self.sinks.put("answer", chunks, self.progress.received_at)
+        self.deliver(chunks)
 
     def on_error(self, error: Exception) -> None:
         self._error = self._error or error
@@ -194,64 +231,39 @@ class Run:
         self._stopping.set()
 
     def _hear(self, notice: Notice) -> None:
-        self.assembler.hear(notice)
-        if isinstance(notice, Requesting):
-            self._requests_in_doubt += 1
-        elif isinstance(notice, Reconnecting):
-            self._requests_in_doubt -= _surely_not_taken(notice.cause)
-        elif isinstance(notice, Responded):
-            self._record(notice)
-        if isinstance(notice, Responded | Reconnecting):
-            for delivery in self.deliveries:
-                # A store must have the thread id at once, and a live view shows reconnects.
-                if not delivery.linger or (delivery.is_store and isinstance(notice, Responded)):
-                    delivery.hurry()
-        self._notify(notice)
-
-    def _record(self, notice: Responded) -> None:
-        names = self._recipe.dialect.id_headers.values() if self._recipe.dialect else ()
-        for delivery in self._wanting["wire"]:
+        if isinstance(notice, Responded) and self.sinks.wanting["wire"]:
+            names = self.spec.dialect.id_headers.values()
             ids_only = {name: notice.headers[name] for name in names if name in notice.headers}
-            delivery.put([attrs.evolve(notice, headers=ids_only)], 0, self.assembler.now)
-
-    def _sink_failed(self, error: SinkError) -> None:
-        self._sink_error = self._sink_error or error
-        # An answer that cannot be fetched again is read to its end, so that the error carries all of it.
-        if not self.begun or self._recipe.durable:
-            self.stop(error)
-
-    async def _conclude(self) -> tuple[Result, StreamError | None]:
-        asks = self._recipe.retry is not None  # else it only retells a stream
-        if asks and self.assembler.info.taken is None and self._requests_in_doubt <= _surely_not_taken(self._error):
-            self._change_info(taken=False)
-        self.concluded = True
-        result, failure = self.assembler.conclude(self._error, self._recipe.secrets, self._log)
-        if self.deliveries:
-            await asyncio.gather(*self._opening_late)
-            await asyncio.gather(*(self._close(delivery, result) for delivery in self.deliveries))
-        if self._sink_error:
-            attach(self._sink_error, result)
-        return result, self._sink_error or failure
-
-    async def _close(self, delivery: Delivery, result: Result) -> None:
-        try:
-            await delivery.drain(self._abandoned)
-            await delivery.close(result, record=self._should_record(delivery))
-        finally:
-            delivery.release()
-
-    def _should_record(self, delivery: Delivery) -> bool:
-        """A result that knows less than a store must not replace what the store has."""
-        if self._prepared:
-            return delivery.caught_up
-        return delivery.stored is None and not isinstance(self._error, UsageError)
-
-    def _change_info(self, **changes: Any) -> None:
-        self.assembler.info = attrs.evolve(self.assembler.info, **changes)
+            self._see_wire([attrs.evolve(notice, headers=ids_only)])
+        if isinstance(notice, Responded | Reconnecting):
+            for writer in self.sinks.writers:
+                # A store must have the thread id at once, and a live view shows reconnects.
+                if not writer.linger or (writer.is_store and isinstance(notice, Responded)):
+                    writer.flush_now()
+        if not isinstance(notice, Internal):
+            self.notify(notice)
 
 
-def _surely_not_taken(error: Exception | None) -> bool:
-    return isinstance(error, Unreachable) or getattr(error, "http_status", None) in (*KEY_REFUSED, 429)
+@attrs.define
+class _Finished:
+    """A run that is over, as its writers see it."""
+
+    result: Result
+    sink_failed: Callable[[SinkError], None]
+    gate: Gate = attrs.Factory(Gate)
+
+    @property
+    def info(self) -> StreamInfo:
+        return attrs.evolve(self.result.info, status=None, error=None, error_code=None)
+
+    def snapshot(self) -> Result:
+        return self.result
+
+
+def _with_result(error: SinkError | None, result: Result) -> SinkError | None:
+    if error:
+        attach(error, result)
+    return error
 
 
 async def _wait_interruptibly(event: asyncio.Event) -> None:

@@ -1,4 +1,4 @@
-"""How to get a stream, and the composition of operators that follows from it."""
+"""Where a stream comes from, and the composition of operators that follows from that."""
 
 from typing import Any
 
@@ -6,89 +6,95 @@ import attrs
 import reactivex
 from reactivex import Observable
 
-from ssepipe.operators import decode, dialects, frame, mend_characters, reconnect_on_eof
-from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.stage import Operator, followed_by
-from ssepipe.operators.dedupe_by_cursor import dedupe_from
-from ssepipe.operators.dialects import Dialect
-from ssepipe.operators.join_deltas import join_deltas
-from ssepipe.operators.state.progress import Position
+from ssepipe.operators.decode import decode
+from ssepipe.operators.frame import frame
+from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.dialect import Dialect
+from ssepipe.operators.reconnect_on_eof import reconnect_on_eof
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.operators.values.retry import Retry
 from ssepipe.operators.values.status import Status
-from ssepipe.sinks.base import Entry, Stored
-from ssepipe.stream.resume import Read, history, recorded_error
+from ssepipe.stream.history import History
+
+
+@attrs.frozen
+class Live:
+    """A request, sent by each subscription to `data`."""
+
+    data: Observable[bytes]
+    retry: Retry
+    again: bool = False  # whether to ask anew if a store shows that an earlier run did not get the whole answer
+    secrets: tuple[str, ...] = attrs.field(default=(), repr=False)  # kept out of error messages
+
+
+@attrs.frozen
+class Recorded:
+    """Bytes that are read once, such as a capture's."""
+
+    data: Observable[bytes]
+
+
+@attrs.frozen
+class Restored:
+    """A stored stream, read again without any request."""
+
+    history: History
+
+
+@attrs.frozen
+class Piped:
+    """What comes out of a pipeline of the user's own."""
+
+    items: Observable[Any]
 
 
 @attrs.frozen(kw_only=True)
-class Recipe:
-    source: Observable[Any]  # of bytes; without a dialect, of chunks that need no more work
-    dialect: Dialect | None
-    info: StreamInfo
-    retry: Retry | None = None  # None: the source is read once
+class StreamSpec:
+    source: Live | Recorded | Restored | Piped
+    dialect: Dialect = attrs.Factory(lambda: registry.stock(with_ids=False))
+    info: StreamInfo = attrs.Factory(StreamInfo)
     limits: Limits = LIMITS
-    # Whether to ask anew if a store shows that an earlier run did not get the whole answer.
-    again: bool = False
-    secrets: tuple[str, ...] = attrs.field(default=(), repr=False)  # kept out of error messages
-
-    @property
-    def durable(self) -> bool:
-        """Whether a finished answer can be fetched again."""
-        return self.dialect is not None and self.dialect.durable
 
     @staticmethod
-    def of_log(stored: Stored, read: Read, dialect: Dialect | str | None, limits: Limits) -> "Recipe":
-        """A stored stream, to be told again without any request."""
-        info = stored.info
-        source = history(stored, read)
-        if error := recorded_error(info.status, info.error, info.error_code):
-            source = followed_by(source, reactivex.throw(error))
-        unfinished = attrs.evolve(info, status=None, error=None, error_code=None)
-        return Recipe(source=source, dialect=dialects.named(dialect or info.dialect), info=unfinished, limits=limits)
+    def of_history(history: History, dialect: Dialect | str | None, limits: Limits) -> "StreamSpec":
+        chosen = registry.named(dialect or history.info.dialect)
+        assert chosen
+        return StreamSpec(source=Restored(history), dialect=chosen, info=history.info, limits=limits)
 
-    def retelling(self, result: Result) -> "Recipe":
-        """This stream once more, from the log that its `Result` kept."""
-        log = result.log or []
+    @property
+    def repeatable(self) -> bool:
+        """Whether reading it again gives the same answer, at no cost."""
+        return self.dialect.durable if isinstance(self.source, Live | Piped) else True
 
-        async def read(seq: int, limit: int) -> list[Entry]:
-            return log[seq : seq + limit]
+    def is_settled_by(self, history: History) -> bool:
+        """Whether the status that a store recorded stands, so that nothing is fetched."""
+        if isinstance(self.source, Restored) or (history.info.processed and history.is_whole):
+            return True
+        again = isinstance(self.source, Live) and self.source.again
+        return history.info.status in (Status.FAILED, Status.CANCELLED) and not (self.repeatable or again)
 
-        return Recipe.of_log(Stored(result.info, len(log)), read, self.dialect, self.limits)
+    def chunks(self, history: History | None, tap: Operator[bytes, bytes] | None) -> Observable[Chunk]:
+        """The stored chunks and then the service's, to be deduped. `tap` gets each connection's bytes."""
+        if history is None:
+            return self._fetched(tap, resumed=False)
+        if self.is_settled_by(history):
+            rest: Observable[Chunk] = reactivex.throw(error) if (error := history.error) else reactivex.empty()
+        else:
+            rest = self._fetched(tap, resumed=True)
+        return followed_by(history.frames().pipe(decode(limits=self.limits)), rest)
 
-    def position(self, info: StreamInfo) -> Position:
-        position = Position(self.dialect, after=info.after, ids=info.ids, limits=self.limits)
-        position.ids_before_asking, position.accepted = self.info.ids, info.taken is True
-        return position
-
-    def log(
-        self,
-        position: Position,
-        earlier: tuple[StreamInfo, Observable[bytes]] | None,
-        see_bytes: Operator[bytes, bytes],
-    ) -> Observable[Chunk]:
-        """The service's chunks, each once. `earlier` is what a store holds of an earlier run."""
-        if self.dialect is None:
-            return self.source
-        limits = self.limits
-        to_chunks: Operator[bytes, Chunk] = reactivex.compose(
-            see_bytes, frame(limits=limits), join_deltas(limits.json_depth), decode(self.dialect, limits=limits)
-        )
-        chunks = to_chunks(self.source)
-        if self.retry:
-            retry = attrs.evolve(self.retry, ask_again=True) if earlier and self.again else self.retry
-            chunks = chunks.pipe(reconnect_on_eof(retry=retry, limits=limits, sent_before=bool(earlier)))
-        if earlier:
-            info, stored_bytes = earlier
-            final = info.status in (Status.FAILED, Status.CANCELLED) and not (self.durable or self.again)
-            if final and (error := recorded_error(info.status, info.error, info.error_code)):
-                chunks = reactivex.throw(error)
-            chunks = followed_by(to_chunks(stored_bytes), chunks)
-        return chunks.pipe(dedupe_from(lambda: position))
-
-    def answer(self, log: Observable[Chunk], info: StreamInfo) -> Observable[Chunk]:
-        """The chunks as consumers get them."""
-        extra = self.dialect.operators(info, self.limits) if self.dialect else ()
-        answer: Observable[Chunk] = log.pipe(mend_characters(), *extra)
-        return answer
+    def _fetched(self, tap: Operator[bytes, bytes] | None, *, resumed: bool) -> Observable[Chunk]:
+        source, limits = self.source, self.limits
+        assert isinstance(source, Live | Recorded)
+        data = tap(source.data) if tap else source.data
+        if self.dialect.preprocess:
+            data = self.dialect.preprocess(limits)(data)
+        chunks = decode(limits=limits)(frame(limits=limits)(data))
+        if isinstance(source, Recorded):
+            return chunks
+        retry = attrs.evolve(source.retry, ask_again=True) if resumed and source.again else source.retry
+        reconnect: Operator[Chunk, Chunk] = reconnect_on_eof(retry=retry, limits=limits)
+        return reconnect(chunks)

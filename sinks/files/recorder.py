@@ -41,7 +41,9 @@ class Recorder(Sink):
         for item in batch:
             if isinstance(item, Responded):
                 self._blocks = Blocks()  # drops the frame that a cut left unfinished
-                self._mark("connection", {"accepted": item.accepted, "afresh": item.afresh, "headers": item.headers})
+                self._mark(
+                    "connection", {name: getattr(item, name) for name in ("accepted", "afresh", "asked", "headers")}
+                )
             elif isinstance(item, bytes):
                 # A comment of the service's must not pass for one of ours.
                 frames = b"\n" + self._blocks.feed(item)

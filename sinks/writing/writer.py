@@ -1,8 +1,9 @@
-"""Carries one stream to one sink: in order, in batches, and no faster than the sink can take it."""
+"""Writes one stream to one sink: in order, in batches, and no faster than the sink can take it."""
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from enum import Enum, auto
+from typing import Any, Protocol
 
 import attrs
 
@@ -36,31 +37,42 @@ def sink_error(sink: object, error: BaseException) -> SinkError:
     return failure
 
 
-class Delivery:
-    def __init__(
-        self,
-        sink: object,
-        gate: Gate,
-        info: Callable[[], StreamInfo],
-        snapshot: Callable[[], Result],
-        on_failure: Callable[[SinkError], None],
-    ) -> None:
+class Written(Protocol):
+    """What a writer needs of its stream."""
+
+    gate: Gate
+
+    @property
+    def info(self) -> StreamInfo: ...
+    def snapshot(self) -> Result: ...
+    @property
+    def sink_failed(self) -> Callable[[SinkError], None]: ...
+
+
+class State(Enum):
+    UNOPENED = auto()
+    OPEN = auto()
+    DETACHED = auto()  # open, but it gets no more items and must not record the result, as after a failure
+    STUCK = auto()  # detached, and a call to it has not returned
+    CLOSED = auto()
+
+
+class Writer:
+    def __init__(self, sink: object, stream: Written) -> None:
         self.sink = sink
         self.wants: str = getattr(sink, "wants", Sink.wants)
         self.linger: float = getattr(sink, "linger", Sink.linger)
         self.is_store = is_store(sink)
-        self.stored: Stored | None = None
-        self.failed = False
-        self._gate, self._info, self._snapshot, self._on_failure = gate, info, snapshot, on_failure
-        self._caller = Caller(sink)
+        self.state = State.UNOPENED
+        self.stored: Stored | None = None  # what the sink held of the stream when it was opened
+        self._stream, self._caller = stream, Caller(sink)
         self._items: list[Any] = []
         self._times: list[float] = []
         self._bytes = 0
         self._offered = 0  # items of the stream so far, including those that the sink had already
         self._due = False
         self._timer: asyncio.TimerHandle | None = None
-        self._writer: asyncio.Task[None] | None = None
-        self._opened = self._stuck = False
+        self._task: asyncio.Task[None] | None = None
         self._grace = 0.5 if self.wants == "answer" else 5.0 if self.is_store else 2.0  # seconds
 
     @property
@@ -69,26 +81,25 @@ class Delivery:
         return self.stored is None or self._offered >= self.stored.count
 
     async def open(self, give_up: Callable[[], bool]) -> None:
-        while not (self._opened or self.failed or give_up()):
+        while self.state is State.UNOPENED and not give_up():
             try:
-                self._begin(await self._caller.call("open", self._info()))
+                self._opened(await self._caller.call("open", self._stream.info))
             except OpenedAnyway as cancelled:
-                self._begin(cancelled.args[0])
+                self._opened(cancelled.args[0])
                 raise
             except Busy:
                 await asyncio.sleep(_BUSY_WAIT)
             except Exception as error:
                 self.fail(error)
 
-    def _begin(self, stored: object) -> None:
-        self._opened = True
-        if isinstance(stored, Stored):
-            self.stored = stored
-            del self._items[: stored.count], self._times[: stored.count]  # offered while a late sink was opening
+    def _opened(self, stored: object) -> None:
+        self.state, self.stored = State.OPEN, stored if isinstance(stored, Stored) else None
+        if self.stored:
+            del self._items[: self.stored.count], self._times[: self.stored.count]  # offered meanwhile
 
     async def read(self, seq: int, limit: int) -> list[Entry]:
         try:
-            entries: list[Entry] = await self._caller.call("read", self._info().stream_id, seq, limit)
+            entries: list[Entry] = await self._caller.call("read", self._stream.info.stream_id, seq, limit)
         except Exception as error:
             raise sink_error(self.sink, error) from error
         return entries
@@ -96,56 +107,72 @@ class Delivery:
     def put(self, items: list[Any], size: int, at: float) -> None:
         already_stored = max(self.stored.count - self._offered, 0) if self.stored else 0
         self._offered += len(items)
-        if self.failed or already_stored >= len(items):
+        if self.state not in (State.UNOPENED, State.OPEN) or already_stored >= len(items):
             return
         self._items += items[already_stored:] if already_stored else items
         self._times += [at] * (len(items) - already_stored)
         self._bytes += size
         full = len(self._items) >= BATCH_ITEMS or self._bytes >= BATCH_BYTES
         if full:
-            self._gate.hold(self)
+            self._stream.gate.hold(self)
         if full or not self.linger:
-            self.hurry()
+            self.flush_now()
         elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(self.linger, self.hurry)
+            self._timer = asyncio.get_running_loop().call_later(self.linger, self.flush_now)
 
-    def hurry(self) -> None:
-        """Write now, even if there is nothing to tell but a change of the stream's info."""
+    def flush_now(self) -> None:
+        """Start a write, even if there is nothing to tell but a change of the stream's info."""
         self._due = True
-        if self._opened and not self.failed and (self._writer is None or self._writer.done()):
-            self._writer = asyncio.create_task(self._write())
+        if self.state is State.OPEN and (self._task is None or self._task.done()):
+            self._task = asyncio.create_task(self._write())
+
+    def flush_items(self) -> None:
+        if self._items:
+            self.flush_now()
 
     async def drain(self, abandoned: asyncio.Event) -> None:
         """Wait until all is written. Once the stream's consumers have left, a stuck sink must not hold them."""
-        if self._items:
-            self.hurry()
-        if self._writer is None or self._writer.done():
+        self.flush_items()
+        if self._task is None or self._task.done():
             return
         left = asyncio.create_task(abandoned.wait())
         try:
-            await asyncio.wait([self._writer, left], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([self._task, left], return_when=asyncio.FIRST_COMPLETED)
         finally:
             left.cancel()
-        if not (await asyncio.wait([self._writer], timeout=self._grace))[0]:
-            self._stuck = True
-            self.failed |= self.wants == "answer"  # quietly: a watcher loses nothing that anyone will ask for
-            self.fail(StreamError(f"it had not taken the last chunks {self._grace:g} s after the stream was closed"))
-            self._writer.cancel()
+        if not (await asyncio.wait([self._task], timeout=self._grace))[0]:
+            if self.wants != "answer":  # a watcher loses nothing that anyone will ask for
+                cause = f"it had not taken the last chunks {self._grace:g} s after the stream was closed"
+                self.fail(StreamError(cause))
+            self.state = State.STUCK
+            self._task.cancel()
 
     async def close(self, result: Result, *, record: bool) -> None:
-        if self.failed or not record:
+        """`record` says whether the sink may note `result` as the stream's."""
+        state, self.state = self.state, State.CLOSED
+        unwritten = self._items or (self._task and (self._task.cancelled() or not self._task.done()))
+        if unwritten or not record or state is not State.OPEN:
             result = attrs.evolve(result, info=attrs.evolve(result.info, status=None))
-        opened, self._opened = self._opened, False
+        self._take()
         try:
-            if opened:
+            if state not in (State.UNOPENED, State.CLOSED):
                 closing = self._caller.call("close", result)
-                await (asyncio.wait_for(asyncio.shield(closing), _BUSY_WAIT) if self._stuck else closing)
+                await (asyncio.wait_for(asyncio.shield(closing), _BUSY_WAIT) if state is State.STUCK else closing)
         except Exception as error:
-            self.fail(error)
+            if state is State.OPEN:
+                self._stream.sink_failed(sink_error(self.sink, error))
 
     def release(self) -> None:
-        self._take()
         self._caller.release()
+
+    def detach(self) -> None:
+        self.state = State.CLOSED if self.state is State.UNOPENED else State.DETACHED
+        self._take()
+
+    def fail(self, error: BaseException) -> None:
+        if self.state in (State.UNOPENED, State.OPEN):
+            self.detach()
+            self._stream.sink_failed(sink_error(self.sink, error))
 
     async def _write(self) -> None:
         try:
@@ -157,16 +184,10 @@ class Delivery:
 
     def _take(self) -> Batch[Any]:
         seq = max(self._offered - len(self._items), self.stored.count if self.stored else 0)
-        batch = Batch(self._info(), self._items, seq, self._times, self._snapshot)
+        batch = Batch(self._stream.info, self._items, seq, self._times, self._stream.snapshot)
         self._items, self._times, self._bytes, self._due = [], [], 0, False
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        self._gate.release(self)
+        self._stream.gate.release(self)
         return batch
-
-    def fail(self, error: BaseException) -> None:
-        if not self.failed:
-            self.failed = True
-            self._on_failure(sink_error(self.sink, error))
-            self._take()

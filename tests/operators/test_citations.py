@@ -151,7 +151,7 @@ def edited(marked, old, new):
         return attrs.evolve(chunk, delta=chunk.delta.replace(old, new)) if chunk.type == "text-delta" else chunk
 
     stages = op.frame(), op.decode("vera"), op.resolve_citations(), ops.map(edit), op.assemble()
-    return collect([wire(KNOWN, *text_block(marked), FINISH)], *stages)[0][0]
+    return collect([wire({"type": "start"}, KNOWN, *text_block(marked), FINISH)], *stages)[0][0]
 
 
 def test_marks_follow_their_words_when_an_operator_changes_the_text():

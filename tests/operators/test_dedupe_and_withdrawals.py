@@ -9,18 +9,24 @@ from ssepipe.testing import novo, tool
 STEP, STEP_END, END = {"type": "start-step"}, {"type": "finish-step"}, novo("terminal", status="completed")
 
 
-def passed(ids, **options):
-    body = "".join(f"data: {n}\n" + ("" if id is None else f"id: {id}\n") + "\n" for n, id in enumerate(ids))
-    frames, _ = collect([body.encode()], op.frame(), op.dedupe_by_cursor(**options))
-    return [ids[int(frame.data)] for frame in frames]
+def passed(events, **options):
+    """`events` are "id=data", or "data" alone."""
+    pairs = [event.rpartition("=") for event in events.split()]
+    body = "".join(f"data: {data}\n" + (f"id: {id}\n" if id else "") + "\n" for id, _, data in pairs)
+    return "".join(frame.data for frame in collect([body.encode()], op.frame(), op.dedupe_by_cursor(**options))[0])
 
 
-def test_integer_ids_are_ordered_numerically():
-    assert passed([0, 0, 9, 10, 9, None, None, 2**80, 2**80 + 1, 11]) == [0, 9, 10, None, None, 2**80, 2**80 + 1]
+def test_promised_cursors_are_ordered_numerically():
+    assert passed(f"0=a 0=b 9=c 10=d 9=e f f {2**80}=g {2**80 + 1}=h 11=i", dialect="novo") == "acdffgh"
+    assert passed("3=a 4=b 2=c", after=3) == "b"
 
 
-def test_opaque_ids_are_remembered_in_a_window():
-    assert passed(["b", "1_10", "b", "2_0", "b"], limits=ssepipe.Limits(dedupe_window=2)) == ["b", "1_10", "2_0", "b"]
+def test_other_ids_repeat_only_with_their_data():
+    assert passed("5=a 5=b 3=c 5=a x=d x=d e e") == "abcdee"
+
+
+def test_ids_are_remembered_in_a_window():
+    assert passed("b=1 c=2 b=1 d=3 b=1", limits=ssepipe.Limits(dedupe_window=2)) == "1231"
 
 
 def test_subscribers_share_no_state():
@@ -85,7 +91,7 @@ def test_every_withdrawal_is_one_kind_of_event():
     ],
 )
 def test_what_ends_a_stock_answer(tail, status):
-    assert result_of(wire({"type": "text-delta", "id": "text-1", "delta": "a"}, *tail) + DONE).status == status
+    assert result_of(wire(*text_block("a", closed=False), *tail) + DONE).status == status
 
 
 def test_assemble_raises_with_what_arrived():

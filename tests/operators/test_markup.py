@@ -13,12 +13,12 @@ KNOWN, FINISH = sources(paper(1), paper(2)), {"type": "finish"}
 
 
 def answer(*deltas):
-    return result_of(wire(KNOWN, *text_block(*deltas), FINISH), "vera")
+    return result_of(wire({"type": "start"}, KNOWN, *text_block(*deltas), FINISH), "vera")
 
 
 def handout(**fields):
     call = {"type": "tool-input-available", "toolCallId": "h-1", "toolName": "patientHandout", "input": fields}
-    return result_of(wire(KNOWN, call, FINISH), "vera")
+    return result_of(wire({"type": "start"}, KNOWN, call, FINISH), "vera")
 
 
 STRIPPED = {

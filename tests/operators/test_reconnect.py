@@ -49,8 +49,10 @@ def test_the_stack_stays_flat():
     def connection(n):
         return reactivex.of(frame(META if n < 5000 else END, n))
 
-    numbers = count()
-    seen = reactivex.defer(lambda _: connection(next(numbers))).pipe(*STAGES, op.reconnect_on_eof(), ops.count())
+    numbers, unpaced = count(), ssepipe.Retry(first_delay=0)
+    seen = reactivex.defer(lambda _: connection(next(numbers))).pipe(
+        *STAGES, op.reconnect_on_eof(retry=unpaced), ops.count()
+    )
     assert seen.run() == 5001
 
 

@@ -34,6 +34,7 @@ def resolved(id, **fields):
 
 META = data("run-meta", runId="run_1", status="running", progressEnabled=True)
 END = data("terminal", status="completed", terminalReason=None)
+OPEN = {"type": "text-start", "id": "txt-0"}
 START, FINISH = {"type": "start-step"}, {"type": "finish-step"}
 
 

@@ -15,8 +15,8 @@ _PART_CHUNKS = (c.File, c.ReasoningFile, c.Custom, c.SteeringMessage)
 
 
 class Reducer:
-    def __init__(self, report: Callable[[str], None], continues: Json | None = None) -> None:
-        self.retires_ids = False
+    def __init__(self, report: Callable[[str], None], continues: Json | None, *, retires_ids: bool) -> None:
+        self._retires_ids = retires_ids
         self.id = ""
         self.texts: list[TextPart] = []  # every text part that a chunk opened, withdrawn ones too
         self._metadata: Any = None
@@ -24,7 +24,8 @@ class Reducer:
         self._step_starts: list[int] = []  # indexes into the parts
         self._tools = Tools(self._parts.append, report)
         self._open: dict[tuple[str, str], TextPart] = {}
-        self._latest: dict[tuple[str, str], Part] = {}  # by kind and id, for withdrawal by name
+        # For withdrawal by name: each id's latest step, and its parts there by kind. Tools keep their own.
+        self._named: dict[str, tuple[int, dict[str, Part]]] = {}
         self._data: dict[tuple[str, str], DataPart] = {}
         if continues:
             self._continue(copy.deepcopy(continues))
@@ -58,9 +59,16 @@ class Reducer:
             self.texts.append(part)
         else:
             part.fields["id"] = part_id
-        self._open[kind, part_id] = self._latest[kind, part_id] = part
-        self._parts.append(part)
+        self._open[kind, part_id] = part
+        self._add_named(kind, part_id, part)
         return part
+
+    def _add_named(self, kind: str, part_id: str, part: Part) -> None:
+        step, parts = self._named.get(part_id, (-1, {}))
+        if step != len(self._step_starts):
+            self._named[part_id] = len(self._step_starts), (parts := {})
+        parts[kind] = part
+        self._parts.append(part)
 
     def _begin(self, chunk: c.TextStart | c.ReasoningStart) -> None:
         self._new_part(_kind(chunk), chunk.id).set_given(providerMetadata=chunk.provider_metadata)
@@ -78,8 +86,7 @@ class Reducer:
             part.set_given(state="done", providerMetadata=chunk.provider_metadata, citations=citations)
 
     def _add_source(self, chunk: c.SourceUrl | c.SourceDocument) -> None:
-        self._latest["source", str(chunk.source_id)] = part = Part.of(chunk)
-        self._parts.append(part)
+        self._add_named("source", str(chunk.source_id), Part.of(chunk))
 
     def _add_data(self, chunk: c.DataChunk) -> None:
         if chunk.transient is True:
@@ -106,7 +113,7 @@ class Reducer:
         self._tools.step = len(self._step_starts)
 
     def _finish_step(self, chunk: c.FinishStep) -> None:
-        if self.retires_ids:
+        if self._retires_ids:
             self._open.clear()
         for result in typed(chunk.running_tool_results, list) or ():
             call = self._tools.latest(typed((typed(result, dict) or {}).get("toolCallId"), str) or "")
@@ -128,8 +135,11 @@ class Reducer:
         self._tools.forget_inputs()
 
     def _supersede(self, kind: str, part_id: str) -> None:
-        part = self._tools.latest(part_id) if kind == "tool" else self._latest.get((kind, part_id))
-        if part:
+        """Ids are used again, so a name reaches only into the latest step that opened a part of any kind with it."""
+        step, parts = self._named.get(part_id, (-1, {}))
+        if (call := self._tools.latest(part_id)) and call.step >= step:
+            parts = {**(parts if call.step == step else {}), "tool": call}
+        if part := parts.get(kind):
             part.withdrawn = True
             self._open.pop((kind, part_id), None)
 

@@ -2,9 +2,9 @@
 
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.base import typed
-from ssepipe.operators.dialects.novo.chunks import Terminal, WorkerMeta, WorkerTerminal
-from ssepipe.operators.dialects.novo.payloads import RunError, Verdict
-from ssepipe.operators.protocol.endings import Ending
+from ssepipe.operators.dialects.novo.chunks import StepTerminal, Terminal, WorkerMeta, WorkerTerminal
+from ssepipe.operators.dialects.novo.payloads import RunError, Turn, Verdict
+from ssepipe.operators.protocol.endings import Ending, outcome_of
 from ssepipe.operators.values.status import Outcome, Status
 
 _STATUSES = {"completed": Status.COMPLETED, "failed": Status.FAILED, "cancelled": Status.CANCELLED}
@@ -15,15 +15,20 @@ class RunEnding(Ending):
         self._terminal: type[Terminal | WorkerTerminal] = WorkerTerminal if worker else Terminal
         self._subject = "worker" if worker else "run"
         self._first = True
+        self._last_reason: str | None = None  # why the model stopped in the latest turn
 
     def see(self, chunk: Chunk) -> None:
         if self._first and isinstance(chunk, WorkerMeta):  # a worker's stream, read as if it were a run's
             self._terminal, self._subject = WorkerTerminal, "worker"
         self._first = False
-        if isinstance(chunk, self._terminal):
+        if isinstance(chunk, StepTerminal):
+            self._last_reason = typed((typed(chunk.data, Turn) or Turn()).model_finish_reason, str)
+        elif isinstance(chunk, self._terminal):
             self.outcome, self.settled, self.over = self._outcome(chunk.data), True, True
 
     def _outcome(self, verdict: Verdict) -> Outcome:
+        if verdict.status == "completed" and self._last_reason in ("length", "content-filter"):
+            return outcome_of(self._last_reason)
         error = typed(verdict.error, RunError) or RunError()
         reason, reference = typed(verdict.terminal_reason, str), typed(error.reference, str)
         # The reference goes ahead of the message, which may be long enough to be cut.

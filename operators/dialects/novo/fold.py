@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ssepipe.operators.answer.details import Details
 from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk, DataChunk, StartStep, TextDelta
 from ssepipe.operators.dialects.novo import chunks as n
@@ -15,7 +16,6 @@ from ssepipe.operators.dialects.novo.misfits import well_typed
 from ssepipe.operators.dialects.novo.state import Pause, RunState, UserTurn
 from ssepipe.operators.dialects.novo.timing import instant
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, StepStatus
-from ssepipe.operators.protocol.dialect import Details
 
 if TYPE_CHECKING:
     from ssepipe.operators.answer.result import Result

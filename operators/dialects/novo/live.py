@@ -1,14 +1,17 @@
 """Operators that show a run while it streams."""
 
+from reactivex import compose
+
 from ssepipe.operators import chunks as c
 from ssepipe.operators.answer.message.values import ToolCall, ToolError
 from ssepipe.operators.answer.timeline import Timeline
-from ssepipe.operators.core.notices import Notice, Speaking
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.dialects.novo.approvals import Approvals
 from ssepipe.operators.dialects.novo.fold import RunFold
 from ssepipe.operators.dialects.novo.state import RunState
+from ssepipe.operators.one_answer import one_answer
 
+_NOT_STARTED = RunState()
 _TOOL_STATES = {
     c.ToolOutputAvailable.type: "output-available",
     c.ToolOutputError.type: "output-error",
@@ -17,22 +20,22 @@ _TOOL_STATES = {
 
 
 class Tracker:
-    """A run's state, for a stage that passes on the chunks and notices that it gets."""
+    """A run's state, for a stage that passes on the chunks that it gets."""
 
     def __init__(self) -> None:
-        self._fold = RunFold(Timeline())
+        self._fold: RunFold | None = None
 
     @property
     def state(self) -> RunState:
-        return self._fold.state
+        return self._fold.state if self._fold else _NOT_STARTED
 
     def see(self, chunk: c.Chunk) -> None:
+        if self._fold is None or type(chunk) is c.Restarted:
+            # Attached after its first chunk, only the dialect tells a worker's stream from a run's.
+            fold = chunk.origin and chunk.origin.progress.dialect.details(Timeline())
+            self._fold = fold if isinstance(fold, RunFold) else RunFold(Timeline())
+            self._fold.state = _NOT_STARTED
         self._fold.see(chunk)
-
-    def hear(self, notice: Notice) -> None:
-        # Attached after its first chunk, only the dialect tells a worker's stream from a run's.
-        if isinstance(notice, Speaking) and isinstance(fold := notice.dialect.details(Timeline()), RunFold):
-            self._fold.worker |= fold.worker
 
 
 class _States(Stage[c.Chunk, RunState]):
@@ -46,13 +49,10 @@ class _States(Stage[c.Chunk, RunState]):
             if self._run.state is not before:
                 out.append(self._run.state)
 
-    def hear(self, notice: Notice, out: list[RunState]) -> None:
-        self._run.hear(notice)
-
 
 def run_states() -> Operator[c.Chunk, RunState]:
     """Emit a `RunState` for each chunk that changes it. The last one equals `Result.run`."""
-    return lift(_States)
+    return compose(one_answer(), lift(_States))
 
 
 class _FinishedCalls(Stage[c.Chunk, ToolCall]):

@@ -8,9 +8,8 @@ import attrs
 from reactivex import Observable, abc
 from reactivex.disposable import CompositeDisposable, SerialDisposable
 
-from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.core.context import Flow
-from ssepipe.operators.core.notices import GatedBy, Notice
+from ssepipe.operators.chunks import Chunk, Origin
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.stage import Operator, Receiver, Stage, lift
 from ssepipe.operators.dialects.novo.live import Tracker
 from ssepipe.operators.values.errors import UsageError
@@ -31,11 +30,12 @@ class _StallWatch(Stage[Chunk, Chunk]):
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._run = Tracker()
+        self._origin: Origin | None = None
         self._timer = SerialDisposable()
 
-    def attach(self, source: Observable[Chunk], receiver: Receiver[Chunk], flow: Flow) -> abc.DisposableBase:
-        self._gate = flow.gate
-        subscription = super().attach(source, receiver, flow)
+    def attach(self, source: Observable[Chunk], receiver: Receiver[Chunk], context: Context) -> abc.DisposableBase:
+        self._gate = context.gate
+        subscription = super().attach(source, receiver, context)
         self._restart()
         return CompositeDisposable(subscription, self._timer)
 
@@ -48,12 +48,7 @@ class _StallWatch(Stage[Chunk, Chunk]):
         for chunk in chunks:
             self._run.see(chunk)
         out += chunks
-
-    def hear(self, notice: Notice, out: list[Chunk]) -> None:
-        self._run.hear(notice)
-        if isinstance(notice, GatedBy):  # a shared stream also waits for its other consumers
-            self._gate = notice.gate
-            self._restart()
+        self._origin = chunks[-1].origin or self._origin
 
     def end(self, error: Exception | None, out: list[Chunk]) -> Exception | None:
         self._timer.dispose()
@@ -66,12 +61,12 @@ class _StallWatch(Stage[Chunk, Chunk]):
         self._timer.disposable = CompositeDisposable()
         if self._timer.is_disposed or self._run.state.paused or self._run.state.ended:
             return
-        if not self._gate.is_open:  # nobody is reading, so silence proves nothing
-            self._gate.when_open(self._restart)
+        if not (gate := self._gate.shared or self._gate).is_open:  # nobody is reading, so silence proves nothing
+            gate.when_open(self._restart)
         elif legs:
-            self._timer.disposable = self._flow.schedule_relative(self._seconds / _LEGS, self._on_timer, legs - 1)
+            self._timer.disposable = self._context.schedule_relative(self._seconds / _LEGS, self._on_timer, legs - 1)
         else:
-            self.on_next(Stalled(self._seconds), lambda signal, out: out.append(signal))
+            self.on_next(Stalled(self._seconds, origin=self._origin), lambda signal, out: out.append(signal))
 
     def _on_timer(self, _: abc.SchedulerBase, legs: Any) -> None:
         self._time(legs)

@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 
 from ssepipe.operators.answer.citations.placing import miss_counts
+from ssepipe.operators.answer.details import Details
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.dialects.vera.cards import join_cards
 from ssepipe.operators.dialects.vera.chunks import DOCUMENT_TOOLS, Suggestions, Tool, Withheld, tool_named_by
 from ssepipe.operators.dialects.vera.documents import read_document, without_markup
-from ssepipe.operators.protocol.dialect import Details
 from ssepipe.operators.values.status import Status
 
 _DOCUMENT_PARTS = [f"tool-{name}" for name in DOCUMENT_TOOLS]

@@ -2,30 +2,26 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 
 from ssepipe.operators.answer.citations.sources import Source, Sources
-from ssepipe.operators.chunks import Abort, Chunk, Error, ToolInputAvailable
+from ssepipe.operators.chunks import Abort, Chunk, Error, Start, ToolInputAvailable
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.core.stage import Operator
-from ssepipe.operators.dialects.vera.chunks import PRIVATE_CHUNKS, Suggestions, Tool
+from ssepipe.operators.dialects.vera.chunks import PRIVATE_CHUNKS, Suggestions, Tool, Withheld
 from ssepipe.operators.dialects.vera.details import VeraDetails
 from ssepipe.operators.dialects.vera.json_body import THREAD_HEADER
 from ssepipe.operators.dialects.vera.recognition import is_vera
 from ssepipe.operators.dialects.vera.withholding import withhold
-from ssepipe.operators.protocol.dialect import Dialect, Recovery, recover_if_transient
+from ssepipe.operators.protocol.dialect import Dialect, Position, Recovery, recover_if_transient
 from ssepipe.operators.protocol.endings import FinishEnding
-from ssepipe.operators.resolve_citations import resolve_citations
+from ssepipe.operators.resolve_citations import resolver
 from ssepipe.operators.values.errors import Refused
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import Limits
 from ssepipe.operators.values.request import Request, join_path
 from ssepipe.operators.values.status import Outcome, Status
-
-if TYPE_CHECKING:
-    from ssepipe.operators.state.progress import Position
 
 _FAILURE_CLASS = re.compile(r"\w{1,80}(?= - request )", re.ASCII)
 
@@ -44,11 +40,12 @@ class _Ending(FinishEnding):
             self.outcome = Outcome(Status.DECLINED)
 
 
-def _resume(opening: Request, position: "Position") -> Request | None:
+def _resume(opening: Request, position: Position) -> Request | None:
     if opening.repeatable:
         return opening
-    # Until a follow-up is known to have been taken, the thread's latest answer may be the one before.
-    if not (position.ids.thread_id and position.accepted):
+    # Until a follow-up has shown its message id, its replay cannot be told from another answer in its thread.
+    is_follow_up = (typed(opening.json, dict) or {}).get("thread_id")
+    if not position.ids.thread_id or (is_follow_up and not position.message_id):
         return None
     return opening.get(join_path(opening.url, "threads", position.ids.thread_id, "stream"))
 
@@ -63,7 +60,7 @@ def _recover(refusal: Refused, opening: Request) -> Recovery:
 
 def _operators(info: StreamInfo, limits: Limits) -> Sequence[Operator[Chunk, Chunk]]:
     earlier = map(Source.from_wire, info.sources)
-    return [withhold(), resolve_citations(earlier, knows_all_sources=info.knows_all_sources, limits=limits)]
+    return [withhold(), resolver(earlier, info.knows_all_sources, limits)]
 
 
 VERA = Dialect(
@@ -71,15 +68,19 @@ VERA = Dialect(
     resume=_resume,
     resumes="start",
     recover=_recover,
+    openers=(Start.type,),
     ending=_Ending,
     id_headers={
         "thread_id": THREAD_HEADER,
         "request_id": "x-vera-request-id",
         "protocol_version": "x-vercel-ai-ui-message-stream",
     },
-    chunks=(Sources, Suggestions, *PRIVATE_CHUNKS),
+    chunks=(Sources, Suggestions, Withheld, *PRIVATE_CHUNKS),
     recognises=is_vera,
     operators=_operators,
     details=VeraDetails,
     starts_once=True,
+    own_headers=("x-vera-request-id",),
+    single_host=True,
 )
+"""Vera's answers."""

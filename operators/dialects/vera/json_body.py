@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import attrs
+
 from ssepipe.operators.answer.message.partial_json import parse_partial
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.core.notices import Notice, Responded
@@ -27,6 +29,7 @@ class _Converter(Stage[bytes, bytes]):
 
     def hear(self, notice: Notice, out: list[bytes]) -> None:
         if isinstance(notice, Responded) and notice.accepted:
+            self._response = notice
             self._headers = {name.lower(): value for name, value in notice.headers.items()}
             self._body = bytearray() if self._headers.get("content-type", "").lower().startswith(JSON) else None
 
@@ -53,7 +56,7 @@ class _Converter(Stage[bytes, bytes]):
 
     def _start(self, body: Json, out: list[bytes]) -> None:
         if (thread_id := typed(body.get("thread_id"), str)) and THREAD_HEADER not in self._headers:
-            self.announce(Responded({**self._headers, THREAD_HEADER: thread_id}), out)
+            self.announce(attrs.evolve(self._response, headers={**self._headers, THREAD_HEADER: thread_id}), out)
         if "message_id" in body:
             out.append(_event({"type": "start", "messageId": body["message_id"]}))
 

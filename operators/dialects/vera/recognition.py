@@ -14,6 +14,7 @@ _NEVER_SENT = ("reasoning-", "tool-", "source-", "file", "message-metadata")
 
 
 def is_vera(chunks: Sequence[Json]) -> bool:
+    chunks = [chunk for chunk in chunks if isinstance(chunk.get("type"), str)]
     return any(map(_is_veras_own, chunks)) or _is_marked_up_answer(chunks)
 
 

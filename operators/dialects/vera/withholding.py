@@ -32,11 +32,11 @@ class _Withholder(Stage[Chunk, Chunk]):
             self._private_calls.add(chunk.tool_call_id)
 
         if chunk.type in PRIVATE_TYPES:
-            self._report(chunk.type, out)
+            self._report(chunk.type, chunk, out)
         elif isinstance(chunk, _TOOL_CHUNKS) and self._is_private(chunk.tool_call_id):
-            self._report(f"{chunk.type} of a lookup tool", out)
+            self._report(f"{chunk.type} of a lookup tool", chunk, out)
         elif _PRIVATE_FIELD.encode() in chunk.to_json() and _PRIVATE_FIELD in chunk.raw:
-            self._report(_PRIVATE_FIELD, out)
+            self._report(_PRIVATE_FIELD, chunk, out)
             out.append(_without_private_field(chunk))
         else:
             out.append(chunk)
@@ -44,10 +44,10 @@ class _Withholder(Stage[Chunk, Chunk]):
     def _is_private(self, call_id: str) -> bool:
         return call_id in self._private_calls or tool_named_by(call_id) in _PRIVATE_TOOLS
 
-    def _report(self, kind: str, out: list[Chunk]) -> None:
+    def _report(self, kind: str, chunk: Chunk, out: list[Chunk]) -> None:
         if kind not in self._reported:
             self._reported.add(kind)
-            out.append(Withheld(kind))
+            out.append(Withheld(kind, origin=chunk.origin))
 
 
 def _without_private_field(chunk: Chunk) -> Chunk:

@@ -17,8 +17,9 @@ from ssepipe import operators as op
 from ssepipe.bridge.source import produced_by
 from ssepipe.operators.core.notices import Responded
 from ssepipe.operators.dialects.vera import json_body_as_events
+from ssepipe.operators.protocol import registry
 from ssepipe.sinks.tables import RESULT_TABLES, result_rows
-from ssepipe.stream.spec import Recipe
+from ssepipe.stream.spec import Recorded, StreamSpec
 from ssepipe.testing import answer, paper, sources, text
 from ssepipe.testing.transcript import text_blocks
 
@@ -89,22 +90,24 @@ def exports(data):
 
 
 def _stream(name, lines):
-    dialect = op.dialects.named(name)
+    dialect = registry.named(name)
     ids = b"id: %d\n" if dialect.resumes == "cursor" else b": %d\n"
     wire = b"".join(ids % number + b"data: %s\n\n" % line for number, line in enumerate(lines.split(b"\n")))
     return _stream_of(dialect, _response(wire, "text/event-stream"))
 
 
 def _response(body, content_type):
-    async def respond(emit, flow):
-        flow.notify(Responded({"content-type": content_type}))
+    async def respond(emit, context):
+        context.notify(Responded({"content-type": content_type}))
         emit([body])
 
     return produced_by(respond)
 
 
 def _stream_of(dialect, source):
-    return ssepipe.Stream(Recipe(source=source, dialect=dialect, info=ssepipe.StreamInfo(dialect=dialect.name)))
+    return ssepipe.Stream(
+        StreamSpec(source=Recorded(source), dialect=dialect, info=ssepipe.StreamInfo(dialect=dialect.name))
+    )
 
 
 async def _result(stream, watched=False):

@@ -86,7 +86,8 @@ async def test_a_refusal_is_raised_as_one():
 
 @pytest.mark.parametrize("ending", [b"", b"\n"])
 def test_a_file_cut_anywhere_is_incomplete(replayed, ending):
-    whole = HEAD + 'data: {"type":"text-delta","id":"a","delta":"≥ 5"}\n\ndata: {"type":"finish"}'.encode()
+    opening = HEAD + b'data: {"type":"start"}\n\ndata: {"type":"text-start","id":"a"}\n\n'
+    whole = opening + 'data: {"type":"text-delta","id":"a","delta":"≥ 5"}\n\ndata: {"type":"finish"}'.encode()
     assert {replayed(whole[:size] + ending).status for size in range(1, len(whole))} == {"incomplete"}
     assert replayed(whole[:-1] + ending).text == "≥ 5"
     assert replayed(whole + ending).status == "completed"

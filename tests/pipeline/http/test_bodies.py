@@ -12,7 +12,7 @@ from support.raw_server import bytes_of, chunk, head, whole
 
 import ssepipe
 from ssepipe.http import pacer
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.values.errors import Dropped
 
 both_ways = pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
@@ -33,20 +33,20 @@ def sample(coding):
 class Consumer:
     """Holds the gate, as a slow sink does."""
 
-    def __init__(self, source, held):
-        self.flow, self.reads, self.early = Flow(), [], 0
+    def __init__(self, source, held, **context):
+        self.context, self.reads, self.early = Context(**context), [], 0
         self.end = asyncio.get_running_loop().create_future()
         if held:
-            self.flow.gate.hold(self)
-        source.connect(Observer(self._take, self.end.set_result, lambda: self.end.set_result(None)), self.flow)
+            self.context.gate.hold(self)
+        source.connect(Observer(self._take, self.end.set_result, lambda: self.end.set_result(None)), self.context)
 
     def _take(self, reads):
         self.reads += reads
-        self.flow.gate.hold(self)
+        self.context.gate.hold(self)
 
     async def read_slowly(self):
         while not self.end.done():
-            self.flow.gate.release(self)
+            self.context.gate.release(self)
             await asyncio.sleep(0.001)
         return b"".join(self.reads), self.end.result()
 
@@ -179,8 +179,8 @@ async def test_a_broken_body_ends_at_once_though_the_connection_stays(serve, tru
         exchange.wait_for_close()
 
     server = serve(reply, tls)
-    consumer = Consumer(ssepipe.from_http(server.url, ssl=trust, idle_timeout=None), held)
-    consumer.flow.notify = lambda notice: hasattr(notice, "headers") and responded.set()
+    source = ssepipe.from_http(server.url, ssl=trust, idle_timeout=None)
+    consumer = Consumer(source, held, notify=lambda notice: hasattr(notice, "headers") and responded.set())
     received, error = await consumer.read_slowly()
     assert (received, type(error)) == (b"data: 1\n\n", Dropped)
     await server.until_closed()
@@ -208,8 +208,8 @@ async def test_a_resting_socket_loses_nothing_at_a_cut(serve, trust, tls, end, m
 
     # The rest is longer than the idle timeout, which must not run meanwhile.
     consumer = Consumer(ssepipe.from_http(serve(reply, tls).url, ssl=trust, idle_timeout=0.2), held=False)
-    consumer.flow.gate.hold = lambda _: None
-    consumer.flow.gate.patient = True
+    consumer.context.gate.hold = lambda _: None
+    consumer.context.gate.may_batch_reads = True
     received, error = await consumer.read_slowly()
     assert (received, str(error)) == (b"".join(frames), "the connection broke")
     assert len(consumer.reads) < len(frames)

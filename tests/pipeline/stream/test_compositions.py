@@ -32,19 +32,32 @@ def stages(order, dialect):
     return [op.frame(), *(made[name] for name in order.split()), op.assemble()]
 
 
-@pytest.mark.parametrize(
-    "order", ["decode dedupe reconnect", "decode reconnect", "dedupe decode reconnect", "reconnect dedupe decode"]
-)
+@pytest.mark.parametrize("order", ["decode reconnect", "reconnect dedupe decode", "reconnect decode dedupe"])
 async def test_a_run_in_any_order(order):
     async with scripted(OVERLAPPING) as (url, seen):
         assert (await ssepipe.from_http(url).pipe(*stages(order, "novo"))).text == "ab"
     assert len(seen) == 2
 
 
-@pytest.mark.parametrize("order", ["decode dedupe reconnect", "decode reconnect"])
-async def test_a_replay_in_any_order(order):
+@pytest.mark.parametrize("order", ["decode dedupe reconnect", "dedupe decode reconnect"])
+async def test_a_dedupe_that_would_forget_is_refused(order):
+    async with scripted(OVERLAPPING) as (url, seen):
+        with pytest.raises(ssepipe.UsageError, match="after reconnect_on_eof"):
+            await ssepipe.from_http(url).pipe(*stages(order, "novo"))
+    assert seen == []
+
+
+async def test_repeats_that_nothing_drops_are_not_completed():
+    async with scripted(OVERLAPPING) as (url, _):
+        with pytest.raises(ssepipe.Incomplete, match="dedupe_by_cursor"):
+            await ssepipe.from_http(url).pipe(*stages("reconnect decode", "novo"))
+
+
+async def test_a_reconnect_alone_drops_a_replay():
     async with scripted(REPLAYED) as (url, _):
-        assert (await ssepipe.from_http(url, json={}).pipe(*stages(order, "vera"))).text == "Take with food."
+        assert (
+            await ssepipe.from_http(url, json={}).pipe(*stages("decode reconnect", "vera"))
+        ).text == "Take with food."
 
 
 async def test_the_headers_tell_the_dialect(sse_server):
@@ -107,7 +120,7 @@ async def test_a_missing_beginning_stays_missing(sse_server):
 )
 async def test_stock_endings(replies, status, kept):
     async with scripted(replies) as (url, _):
-        result = await ssepipe.AiSdk(url, retry=RETRY, idle_timeout=None).ask("?").result(check=False)
+        result = await ssepipe.AiSdk(url, retry=RETRY, idle_timeout=0.5).ask("?").result(check=False)
     assert (result.status, result.text) == (status, kept)
 
 

@@ -310,7 +310,7 @@ async def test_a_kept_answer_does_not_replace_an_earlier_one(store, vera):
     await vera.ask(QUESTION, key="k").into(store)
     before, stream = tables(store), vera.ask(QUESTION, key="k", keep_chunks=True)
     await stream.result()
-    with pytest.raises(ssepipe.UsageError, match="another request"):
+    with pytest.raises(ssepipe.SinkError, match="earlier answer"):
         await stream.into(store)
     assert tables(store) == before
 

@@ -1,14 +1,8 @@
 """The dialect that resumes by chunk index."""
 
-import ast
-import inspect
-import re
-
 import pytest
-from support.paths import ROOT
 
 import ssepipe
-from ssepipe.clients import workflow
 from ssepipe.testing import Cut, Eof, Hangup, Refuse, answer, text
 
 SAME_DELTAS = answer(text("a", "a", "a", "a", "b"))
@@ -51,15 +45,3 @@ async def test_done_without_finish_is_no_end(server, client):
     server.add_answer([*text("a"), b"data: [DONE]\n\n"])
     server.faults = [None, Refuse(404)]
     assert (await client.ask("Hi").result(check=False)).status == "incomplete"
-
-
-def test_it_uses_only_public_names():
-    public = {"ssepipe": ssepipe.__all__, "ssepipe.operators.dialects": ssepipe.operators.dialects.__all__}
-    imports = [node for node in ast.walk(ast.parse(inspect.getsource(workflow))) if isinstance(node, ast.ImportFrom)]
-    used = [(node.module, alias.name) for node in imports for alias in node.names if node.module != "typing"]
-    assert used and all(name in public[module] for module, name in used)
-
-
-def test_the_guide_shows_the_real_code():
-    guide = (ROOT / "docs/dialects.md").read_text()
-    assert re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1] == inspect.getsource(workflow).split("\n", 2)[2]

@@ -2,14 +2,14 @@ import attrs
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as LocalServer
-from support.novo_frames import END, META, data, delta, wire
+from support.novo_frames import END, META, OPEN, data, delta, wire
 
 import ssepipe
 from ssepipe import novo
 from ssepipe.operators.dialects import NOVO
 from ssepipe.testing import Eof, Lifetime, Overlap, Quiet, Stall, run, text, worker
 
-SCRIPT = [META, delta("a"), delta("b"), delta("c"), END]
+SCRIPT = [META, OPEN, delta("ab"), delta("c"), END]
 
 
 async def test_ids_arrive_with_the_headers(server, client):
@@ -109,7 +109,7 @@ async def test_the_worker_path_can_be_overridden(server):
             return self.base_url / "v1/runs" / f"{run_id}_{worker_ref}" / "stream"
 
     server.add_run("run_1", run(data("task", workerRef="w")))
-    server.add_run("run_1_w", worker("Found."))
+    server.add_run("run_1_w", [data("worker-meta", rootRunId="run_1"), *worker("Found.")[1:]])
     assert (await Elsewhere(server.api_key, server.url).tree("run_1").results())[1].text == "Found."
 
 
@@ -121,7 +121,7 @@ async def test_the_reading_of_superseded_ids_can_be_overridden(server):
     class Mine(ssepipe.Novo):
         dialect = attrs.evolve(NOVO, chunks=[Restart])
 
-    pieces = [delta("Draft."), data("model-step-restart", dropped=["txt-0"]), delta("Final.")]
+    pieces = [OPEN, delta("Draft."), data("model-step-restart", dropped=["txt-0"]), delta("Final.")]
     server.add_run("run_1", run(data("task", workerRef="w"), *pieces), workers={"w": worker(*pieces)})
     assert [result.text for result in await Mine(server.api_key, server.url).tree("run_1").results()] == ["Final."] * 2
 
@@ -129,7 +129,7 @@ async def test_the_reading_of_superseded_ids_can_be_overridden(server):
 @pytest.fixture
 async def starter():
     """A service that starts a run on any POST, and ends that response early."""
-    seen, frames = [], wire(SCRIPT).splitlines(keepends=True)
+    seen, frames = [], wire([data("run-meta"), delta("a"), delta("bc"), END]).splitlines(keepends=True)
 
     async def handle(request):
         sent = request.headers

@@ -9,7 +9,7 @@ from support.novo_frames import END, META, START, asked, data, decoded, delta, r
 
 import ssepipe
 from ssepipe import novo
-from ssepipe.operators.core.context import Flow
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.testing import Quiet, Stall, run
 
@@ -20,7 +20,7 @@ def stalls(script, *, held=None, leave_at=None, after=60):
     source = clock.create_hot_observable(*(ReactiveTest.on_next(at, decoded(chunk)) for at, chunk in script.items()))
     subscription = source.pipe(novo.signal_stalls(after)).subscribe(
         lambda chunk: times.append(clock.clock) if isinstance(chunk, novo.Stalled) else passed.append(chunk),
-        scheduler=Flow(clock, gate),
+        scheduler=Context(clock, gate),
     )
     if held:
         clock.schedule_absolute(held[0], lambda *_: gate.hold("consumer"))
@@ -83,7 +83,7 @@ async def test_another_consumers_backpressure_is_no_stall(server, client):
     server.faults = [Stall(frames=1, seconds=0.01)]
     stream, gate, seen = client.run("run_1"), Gate(), []
     gate.hold("slow")
-    stream.subscribe(scheduler=Flow(gate=gate))
+    stream.subscribe(scheduler=Context(gate=gate))
     stream.pipe(novo.signal_stalls(0.2)).subscribe(seen.append)
     await asyncio.sleep(0.4)
     gate.release("slow")

@@ -1,0 +1,1 @@
+"""One way of dropping repeats for each way in which a service resumes."""

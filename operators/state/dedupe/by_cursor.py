@@ -1,0 +1,36 @@
+"""For a service that promises ordered integer ids."""
+
+from itertools import islice
+from operator import attrgetter, lt
+from typing import Any
+
+from ssepipe.operators.core.frame import Frame
+from ssepipe.operators.state.dedupe.base import Dedupe
+
+_cursor = attrgetter("cursor")
+
+
+class ByCursor(Dedupe):
+    """Only a higher cursor is new. Gaps are fine."""
+
+    def __init__(self, after: int | None) -> None:
+        self._furthest = -1 if after is None else after
+
+    def admit(self, items: list[Any], out: list[Any]) -> None:
+        furthest = self._furthest
+        for item in items:
+            if (cursor := item.cursor) is None:
+                out.append(item)
+            elif cursor > furthest:
+                furthest = cursor
+                out.append(item)
+        self._furthest = furthest
+
+    def takes_joined(self, frames: list[Frame]) -> bool:
+        cursors = [self._furthest, *map(_cursor, frames)]
+        if cursors[-1] is None:  # as on `[DONE]`
+            cursors.pop()
+        try:
+            return all(map(lt, cursors, islice(cursors, 1, None)))
+        except TypeError:  # a frame has no cursor
+            return False

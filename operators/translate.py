@@ -1,0 +1,42 @@
+"""Another protocol's events to chunks."""
+
+from ssepipe.operators.chunks import Chunk, Event, Restarted
+from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.protocol.translator import DONE_EVENT, Translator
+from ssepipe.operators.state.progress import Progress
+from ssepipe.operators.values.errors import UsageError
+
+
+class Translation(Stage[Chunk, Chunk]):
+    """Runs a new `Translator` for each answer, and gives its chunks the origin of their events."""
+
+    _progress: Progress | None = None
+    _translator: Translator
+
+    def feed(self, items: list[Chunk], out: list[Chunk]) -> None:
+        for item in items:
+            if type(item) is not Event:
+                self._progress = None if type(item) is Restarted else self._progress
+                out.append(item)
+                continue
+            origin, first = item.origin, len(out)
+            if origin is None or origin.progress is not self._progress:
+                self._begin(item)
+            try:
+                self._translator.done(out) if item.type == DONE_EVENT else self._translator.feed(item, out)
+            finally:
+                for at in range(first, len(out)):
+                    out[at].origin = origin
+
+    def _begin(self, event: Event) -> None:
+        if event.origin is None or event.origin.progress.dialect.translator is None:
+            raise UsageError("translate() needs the events of a decode() whose dialect has a translator")
+        self._progress, self._translator = event.origin.progress, event.origin.progress.dialect.translator()
+
+
+def translate() -> Operator[Chunk, Chunk]:
+    """Turn each `Event` into chunks, with its dialect's `Translator`. Anything else passes as it is.
+
+    Put it after `dedupe_by_cursor`. Clients, `assemble` and `into` include it.
+    """
+    return lift(Translation)

@@ -1,0 +1,115 @@
+"""All the sinks of one stream. Whenever one is added, it gets the stream from its first chunk."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.chunks.log import Entry, entries
+from ssepipe.operators.values.errors import UsageError
+from ssepipe.sinks.writing.writer import State, Writer, Written, name_of
+from ssepipe.stream.resume import conflict
+
+_payload = attrgetter("payload")
+
+
+class SinkGroup:
+    def __init__(self, stream: Written) -> None:
+        self.writers: list[Writer] = []
+        self.wanting: dict[str, list[Writer]] = {"log": [], "answer": [], "wire": []}
+        # With `keep_chunks`: each read's chunks and their time, for sinks and subscribers that come late.
+        self.kept: dict[str, list[tuple[list[Chunk], float]]] | None = None
+        self.abandoned = asyncio.Event()  # the stream's consumers have left, so no sink may hold it up for long
+        self._stream = stream
+        self._opening: list[asyncio.Task[None]] = []
+
+    def keep_chunks(self) -> None:
+        self.kept = self.kept or {"log": [], "answer": []}
+
+    def kept_log(self) -> list[Entry] | None:
+        if self.kept is None:
+            return None
+        reads = self.kept["log"]
+        return entries([c for chunks, _ in reads for c in chunks], 0, [at for chunks, at in reads for _ in chunks])
+
+    def add(self, sinks: list[Any]) -> list[Writer]:
+        added = [Writer(sink, self._stream) for sink in sinks]
+        for writer in added:
+            self.writers.append(writer)
+            self.wanting[writer.wants].append(writer)
+            for chunks, at in self.kept.get(writer.wants, ()) if self.kept else ():
+                writer.put(chunks, _size(chunks), at)
+        return added
+
+    def put(self, wanted: str, items: list[Any], at: float) -> None:
+        for writer in self.wanting[wanted]:
+            writer.put(items, _size(items), at)
+        if self.kept and wanted in self.kept:
+            self.kept[wanted].append((items, at))
+
+    async def open(self, stopping: Callable[[], bool], *, stores_only: bool = False) -> None:
+        """Open the sinks that came before the request, and those that are added meanwhile."""
+
+        def waiting() -> list[Writer]:
+            return [w for w in self.writers if w.state is State.UNOPENED and (w.is_store or not stores_only)]
+
+        while waiting() and not stopping():
+            await min(waiting(), key=_opening_order).open(stopping)
+        for writer in self.writers:
+            if reason := conflict(writer.stored, self._stream.info):
+                raise UsageError(f"the sink {name_of(writer.sink)} {reason}")
+
+    def open_late(self, writers: list[Writer], *, repeatable: bool) -> None:
+        """For sinks that the stream can no longer resume from. They may hold only a beginning of what it delivers."""
+
+        async def open_each() -> None:
+            for writer in sorted(writers, key=_opening_order):
+                await writer.open(self.abandoned.is_set)
+                if reason := conflict(writer.stored, self._stream.info, late=True, repeatable=repeatable):
+                    writer.fail(UsageError(f"it {reason}"))
+                writer.flush_now()
+
+        self._opening.append(asyncio.create_task(open_each()))
+
+    async def reopen_stores(self, snapshot: Result) -> None:
+        """Close them, so that `open` asks them about a stream that has been renamed."""
+        for writer in [writer for writer in self.writers if writer.state is State.OPEN]:
+            await writer.close(snapshot, record=False)
+            writer.state = State.UNOPENED
+
+    async def close(self, result: Result, may_record: Callable[[Writer], bool]) -> None:
+        """Drain and close each sink. Cancelling only hurries it, since a sink that stays open keeps its lock."""
+        writers, self.writers, self.wanting = self.writers, [], {wanted: [] for wanted in self.wanting}
+        opening, self._opening = self._opening, []
+        while opening := [task for task in opening if not task.done()]:
+            with self._hurried_by_cancelling():
+                await asyncio.wait(opening)
+        for writer in writers:
+            writer.flush_items()
+        for writer in writers:
+            with self._hurried_by_cancelling():
+                await writer.drain(self.abandoned)
+            with self._hurried_by_cancelling():
+                await writer.close(result, record=may_record(writer))
+            writer.release()
+
+    @contextlib.contextmanager
+    def _hurried_by_cancelling(self) -> Any:
+        try:
+            yield
+        except asyncio.CancelledError:
+            self.abandoned.set()
+
+
+def _opening_order(writer: Writer) -> tuple[bool, str]:
+    """Stores lock the stream. Taking them first, and by name, keeps two processes from waiting for each other."""
+    return not writer.is_store, name_of(writer.sink) if writer.is_store else ""
+
+
+def _size(items: list[Any]) -> int:
+    if isinstance(items[0], Chunk):
+        return sum(map(len, map(_payload, items)))
+    return sum(map(len, items)) if isinstance(items[0], bytes) else 0

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -40,6 +41,10 @@ _SETTINGS = {
     "delivery.report.only.error": True,
     "logger": logging.getLogger("ssepipe.kafka"),
 }
+# Where brokers create topics on demand, these are their first answers.
+_BEING_CREATED = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError.LEADER_NOT_AVAILABLE)
+_TOPIC_WAIT = 10.0  # seconds
+_MORE_TELLING = (KafkaError._SSL, KafkaError._RESOLVE)  # than "transport failure"
 
 
 class Kafka(SharedSink):
@@ -66,12 +71,12 @@ class Kafka(SharedSink):
         in_url = query.pop("tables", CHUNKS.name).split(",")
         chosen = tables_named(in_url if tables is None else tables)
         self._topics = {table: topic if table is CHUNKS else f"{topic}.{table.name}" for table in chosen}
+        self._options = {**query, **(config or {})}
         self._config = {
             **_SETTINGS,
             "bootstrap.servers": parts.netloc,
             "delivery.timeout.ms": int(timeout * 1000),
-            **query,
-            **(config or {}),
+            **self._options,
             "on_delivery": self._note_failure,
         }
         self._timeout = timeout
@@ -137,15 +142,32 @@ class Kafka(SharedSink):
         # Streams that queued behind a failed attempt share its outcome, instead of each waiting as long again.
         if self._refusal and time.monotonic() < self._refusal[0]:
             raise self._refusal[1]
+        reported: deque[KafkaError] = deque(maxlen=100)
         try:
-            producer = Producer(self._config)
+            producer = _producer({"error_cb": reported.append, **self._config}, self._options)
             for topic in self._topics.values():
-                if error := producer.list_topics(topic, self._timeout).topics[topic].error:
-                    raise KafkaException(error)
-        except KafkaException as error:
-            self._refusal = time.monotonic() + min(self._timeout, 1.0), _failure(error.args[0])
-            raise self._refusal[1] from error
+                self._reach(producer, topic, reported)
+        except SinkError as error:
+            self._refusal = time.monotonic() + min(self._timeout, 1.0), error
+            raise
         return producer
+
+    def _reach(self, producer: Producer, topic: str, reported: deque[KafkaError]) -> None:
+        started, wait = time.monotonic(), 0.1
+        while True:
+            try:
+                if not (error := producer.list_topics(topic, wait).topics[topic].error):
+                    return
+                longest = min(self._timeout, _TOPIC_WAIT) if error.code() in _BEING_CREATED else 0
+            except KafkaException as unanswered:
+                error, longest = unanswered.args[0], self._timeout
+            producer.poll(0.05)  # which reports why a connection failed
+            if any(each.code() == KafkaError._AUTHENTICATION for each in reported):
+                raise SinkError("the brokers refused the login: check the sasl.* options")
+            if (left := started + longest - time.monotonic()) <= 0:
+                error = next((each for each in reported if each.code() in _MORE_TELLING), error)
+                raise SinkError(f"the topic {topic} could not be reached: {_failure(error)}")
+            wait = min(wait * 2, left)
 
     def _note_failure(self, error: KafkaError | None, message: Message) -> None:
         if error and message.key() in self._failures:
@@ -164,6 +186,31 @@ class Kafka(SharedSink):
 
 def _key(stream: StreamInfo) -> bytes:
     return storable(stream.stream_id).encode()
+
+
+def _producer(config: dict[str, Any], options: dict[str, Any]) -> Producer:
+    """`options` are the settings of `config` that the user gave."""
+    try:
+        return Producer(config)
+    except (KafkaException, TypeError):
+        # librdkafka names an option by its own alias, or not at all. One is at fault if it changes the complaint.
+        offline = {**config, "bootstrap.servers": "", "log_level": 0}
+        complaint = _complaint(offline)
+        names = [name for name in options if _complaint({k: v for k, v in offline.items() if k != name}) != complaint]
+    for value in options.values():
+        if isinstance(value, str) and value:  # it may be a password
+            complaint = re.sub(rf"(?<![\w.]){re.escape(value)}(?![\w.])", "[hidden]", complaint)
+    raise SinkError(f"check the option {' or '.join(names)}: {complaint}" if names else complaint)
+
+
+def _complaint(config: dict[str, Any]) -> str:
+    try:
+        Producer(config)
+    except KafkaException as error:
+        return str(error.args[0].str()).strip()
+    except TypeError as error:
+        return str(error)
+    return ""
 
 
 def _failure(error: KafkaError) -> SinkError:

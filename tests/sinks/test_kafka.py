@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from support.kafka_brokers import broker_that_refuses_logins, steerable_cluster
 from support.odd_values import add_odd_run
 
 import ssepipe
@@ -139,3 +140,33 @@ async def test_an_unreachable_broker_fails_before_any_request_and_shows_no_passw
 def test_a_wrong_url_says_what_is_expected(url):
     with pytest.raises(ssepipe.UsageError, match=r"^a Kafka URL is kafka://host:port/topic"):
         Kafka(url)
+
+
+@pytest.mark.parametrize("code", [KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE])
+async def test_the_first_write_waits_for_a_topic_that_is_being_created(code, novo, sse_server):
+    with steerable_cluster() as (address, answer_with):
+        answer_with("runs", code)
+        with pytest.raises(ssepipe.SinkError, match="the topic runs could not be reached"):
+            await novo.run("run_sample").into(Kafka(f"kafka://{address}/runs", timeout=0.3))
+        writing = asyncio.create_task(novo.run("run_sample").into(f"kafka://{address}/runs"))
+        await asyncio.sleep(0.4)
+        assert not sse_server.requests
+        answer_with("runs", 0)
+        assert (await writing).status == "completed"
+
+
+async def test_a_wrong_password_is_named_without_waiting_for_the_timeout(novo, sse_server):
+    login = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "PLAIN", "sasl.username": "me"}
+    with broker_that_refuses_logins() as address:
+        sink = Kafka(f"kafka://{address}/runs", config={**login, "sasl.password": "hunter2"}, timeout=600)
+        with pytest.raises(ssepipe.SinkError, match="refused the login") as caught:
+            await novo.run("run_sample").into(sink)
+    assert "hunter2" not in str(caught.value)
+    assert not sse_server.requests
+
+
+@pytest.mark.parametrize("name", ["sasl.pasword", "linger.ms", "security.protocol", "partitioner", "error_cb"])
+async def test_a_bad_option_is_named_without_its_value(name, cluster, novo):
+    with pytest.raises(ssepipe.SinkError, match=f"check the option {name}: ") as caught:
+        await novo.run("run_sample").into(Kafka(cluster.url, config={"client.id": "mine", name: "hunter2"}))
+    assert "hunter2" not in str(caught.value)

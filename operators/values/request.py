@@ -34,6 +34,8 @@ def _plain_text(_: object, __: object, headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):  # not quoted: it may be a whole line, with a key in it
             raise UsageError("a header's name is empty, or holds a space, a colon or another forbidden character")
+        if not isinstance(value, str):
+            raise UsageError(f"the value for the {name} header must be a string")
         if _NOT_IN_A_HEADER.search(value):
             raise UsageError(f"the value for the {name} header holds a line break or control character")
 

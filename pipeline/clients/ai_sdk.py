@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from ssepipe.clients.ai_sdk_chat import Chat
 from ssepipe.clients.base import AskOptions, ClientOptions, setting
 from ssepipe.clients.batching import AsksMany
+from ssepipe.http.key_source import ApiKey
 from ssepipe.operators.dialects import AI_SDK
 from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request, join_path
@@ -15,15 +16,23 @@ from ssepipe.stream.stream import Stream
 class AiSdk(AsksMany):
     """Asks a chat endpoint at `url`, or else at AI_SDK_URL.
 
+    `api_key` is sent as a bearer token.
     `body` holds fields of the endpoint's own, such as a model name, to send with every request.
     """
 
     dialect = AI_SDK
 
     def __init__(
-        self, url: str | None = None, *, body: Mapping[str, Any] | None = None, **options: Unpack[ClientOptions]
+        self,
+        url: str | None = None,
+        *,
+        api_key: ApiKey | None = None,
+        body: Mapping[str, Any] | None = None,
+        **options: Unpack[ClientOptions],
     ) -> None:
         super().__init__(**options)
+        if api_key:
+            self._use_key(api_key, "Authorization", "Bearer ")
         self.url = setting(url, "url", "AI_SDK_URL")
         self.body = dict(body or {})
 

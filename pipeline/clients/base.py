@@ -11,6 +11,7 @@ import attrs
 from reactivex import Observable
 
 from ssepipe.bridge.blocking import wait
+from ssepipe.http.key_source import ApiKey, KeySource
 from ssepipe.http.transport import IDLE_TIMEOUT, Transport
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.values.errors import UsageError
@@ -36,6 +37,7 @@ class AskOptions(TypedDict, total=False):
     again: bool  # ask anew if a store shows that this key's answer failed or is incomplete
     labels: Mapping[str, Any]  # your own columns for the `results` table
     keep_chunks: bool
+    headers: Mapping[str, str]  # for each request of this stream, in place of the client's of the same name
 
 
 class Client:
@@ -69,7 +71,7 @@ class Client:
         info = info or StreamInfo(fingerprint=fingerprint(request.json))
         key = options.get("key")
         stream_id = info.stream_id if key is None else str(key)
-        request = self.authorised(request)
+        request = self.authorised(request, options.get("headers"))
         spec = StreamSpec(
             source=Live(
                 source or self.transport.stream(request), self.retry, options.get("again", False), request.secrets()
@@ -82,9 +84,19 @@ class Client:
         self._streams.add(stream)
         return stream
 
-    def authorised(self, request: Request) -> Request:
-        """`request` with this client's headers."""
-        return attrs.evolve(request, headers={**self.headers, **request.headers})
+    def authorised(self, request: Request, headers: Mapping[str, str] | None = None) -> Request:
+        """`request` with this client's headers and `headers`. The transport adds a key that comes from a function."""
+        given = [*self.headers.items(), *request.headers.items(), *(headers or {}).items()]
+        return attrs.evolve(request, headers=dict({name.lower(): (name, value) for name, value in given}.values()))
+
+    def _use_key(self, api_key: ApiKey, header: str, prefix: str = "") -> None:
+        self.headers = {name: value for name, value in self.headers.items() if name.lower() != header.lower()}
+        if isinstance(api_key, str):
+            self.headers[header] = prefix + api_key.strip()
+        elif callable(api_key):
+            self.transport = attrs.evolve(self.transport, key=KeySource(api_key, header, prefix))
+        else:
+            raise UsageError(f"api_key= takes a string or a function, not a {type(api_key).__name__}")
 
     async def aclose(self) -> None:
         """Stop the streams that are still running."""
@@ -103,6 +115,10 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         wait(self.aclose())
+
+
+def key_setting(given: ApiKey | None, variable: str) -> ApiKey:
+    return setting(given, "api_key", variable) if isinstance(given, str | None) else given
 
 
 def setting(given: str | None, argument: str, variable: str) -> str:

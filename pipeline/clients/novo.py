@@ -9,9 +9,10 @@ import reactivex
 from reactivex import Observable
 from yarl import URL
 
-from ssepipe.clients.base import AskOptions, ClientOptions, setting
+from ssepipe.clients.base import AskOptions, ClientOptions, key_setting, setting
 from ssepipe.clients.batching import RunsMany
 from ssepipe.clients.novo_tree import Tree
+from ssepipe.http.key_source import ApiKey
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.dialects import NOVO, Dialect
@@ -29,10 +30,10 @@ class Novo(RunsMany):
     dialect: Dialect = NOVO  # of runs; that of workers follows from it
 
     def __init__(
-        self, api_key: str | None = None, base_url: str | None = None, **options: Unpack[ClientOptions]
+        self, api_key: ApiKey | None = None, base_url: str | None = None, **options: Unpack[ClientOptions]
     ) -> None:
         super().__init__(**options)
-        self.headers["Authorization"] = "Bearer " + setting(api_key, "api_key", "NOVO_API_KEY")
+        self._use_key(key_setting(api_key, "NOVO_API_KEY"), "Authorization", "Bearer ")
         self.base_url = join_path(setting(base_url, "base_url", "NOVO_BASE_URL"))
 
     def run(self, run_id: str, *, after: int | None = None, **options: Unpack[AskOptions]) -> Stream:
@@ -45,9 +46,16 @@ class Novo(RunsMany):
         """Attach to one worker. `run_id` is the root run's, also for a worker's worker."""
         return self._attach(self.dialect, run_id, worker_ref, after, options)
 
-    def tree(self, run_id: str, *, labels: Mapping[str, Any] | None = None, keep_chunks: bool = False) -> Tree:
+    def tree(
+        self,
+        run_id: str,
+        *,
+        labels: Mapping[str, Any] | None = None,
+        keep_chunks: bool = False,
+        headers: Mapping[str, str] | None = None,
+    ) -> Tree:
         """A run and its workers, as they appear. The options apply to every stream."""
-        options = AskOptions(labels=labels or {}, keep_chunks=keep_chunks)
+        options = AskOptions(labels=labels or {}, keep_chunks=keep_chunks, headers=headers or {})
         run_url(self.base_url, run_id)  # refuses a bad id now
         return Tree(partial(self._branch, run_id, options))
 

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 
 import attrs
 
-from ssepipe.clients.base import AskOptions, ClientOptions, setting
+from ssepipe.clients.base import AskOptions, ClientOptions, key_setting
 from ssepipe.clients.batching import AsksMany
 from ssepipe.clients.vera_threads import Earlier, Threads, thread_of
+from ssepipe.http.key_source import ApiKey
 from ssepipe.operators.dialects.vera import VERA, json_body_as_events
 from ssepipe.operators.dialects.vera.json_body import JSON
 from ssepipe.operators.values.info import StreamInfo, fingerprint
@@ -27,7 +28,7 @@ class Vera(AsksMany):
 
     def __init__(
         self,
-        api_key: str | None = None,
+        api_key: ApiKey | None = None,
         base_url: str | None = None,
         *,
         json_timeout: float | None = 600,
@@ -35,7 +36,7 @@ class Vera(AsksMany):
         **options: Unpack[ClientOptions],
     ) -> None:
         super().__init__(**options)
-        self.headers["x-api-key"] = setting(api_key, "api_key", "VERA_API_KEY")
+        self._use_key(key_setting(api_key, "VERA_API_KEY"), "x-api-key")
         self.json_timeout = json_timeout
         self._url = join_path(base_url or os.environ.get("VERA_BASE_URL") or BASE_URL, "api", "chat", "v3")
         self._threads = Threads(remembered_threads)
@@ -70,7 +71,9 @@ class Vera(AsksMany):
         if not stream:
             request = attrs.evolve(request, json={**body, "stream": False}, accept=JSON)
             patient = attrs.evolve(self.transport, idle_timeout=self.json_timeout)
-            source = patient.stream(self.authorised(request)).pipe(json_body_as_events(limits=patient.limits))
+            source = patient.stream(self.authorised(request, options.get("headers"))).pipe(
+                json_body_as_events(limits=patient.limits)
+            )
         return self._threads.follow(
             thread_id, earlier, info, lambda info: self.open(request, VERA, info, source=source, **options)
         )

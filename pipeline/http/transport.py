@@ -1,6 +1,7 @@
 """Sends a request and streams its response, with none of aiohttp's defaults that would harm a long stream."""
 
 import contextlib
+import logging
 import urllib.request
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ import attrs
 from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.http.attempt import Attempt
 from ssepipe.http.body import body_of
+from ssepipe.http.key_source import KeySource
 from ssepipe.http.proxy import proxy_for
 from ssepipe.http.redirect import redirected, same_origin
 from ssepipe.http.refusal import refusal_in
@@ -25,6 +27,7 @@ from ssepipe.operators.values.request import Request
 from ssepipe.stream.pipe import Pipe
 
 IDLE_TIMEOUT = 120.0
+_log = logging.getLogger("ssepipe")
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -33,6 +36,7 @@ class Transport:
     idle_timeout: float | None = IDLE_TIMEOUT
     ssl: SSLContext | None = None
     limits: Limits = LIMITS
+    key: KeySource | None = None
 
     def stream(self, request: Request) -> Pipe[bytes]:
         return Pipe(produced_by(partial(self._exchange, request)).connect)
@@ -56,18 +60,26 @@ class Transport:
 
     async def _open(self, session: aiohttp.ClientSession, opening: Request, context: Context) -> aiohttp.ClientResponse:
         """The response that carries the stream, at the end of any redirects."""
-        request, anonymous = opening, False
+        key = self.key if self.key and self.key.applies_to(opening) else None
+        resuming = bool(context.progress and context.progress.info.taken)
+        request = await key.signed(opening, self.idle_timeout, resuming=resuming) if key else opening
         proxy = proxy_for(request.url, self._proxies)
-        context.notify(Requesting(opening.secrets()))
+        context.notify(Requesting(secrets := request.secrets()))
+        anonymous, redirects = False, 0
         try:
-            for _ in range(self.limits.redirects + 1):
+            while redirects <= self.limits.redirects:
                 attempt = Attempt(request, self.idle_timeout, anonymous=anonymous)
                 response = await attempt.send(session, proxy, self.ssl)
                 with contextlib.ExitStack() as unless_wanted:
                     unless_wanted.callback(_hang_up, response)
                     if target := redirected(request, response):
                         anonymous = anonymous or not same_origin(request.url, target.url)
-                        request, proxy = target, proxy_for(target.url, self._proxies)
+                        request, proxy, redirects = target, proxy_for(target.url, self._proxies), redirects + 1
+                    elif response.status == 401 and key and not anonymous:
+                        unless_wanted.close()
+                        _log.info("%s refused the key: fetching a new one", request.url.host)
+                        request, key = await key.signed(request, self.idle_timeout, resuming=resuming), None
+                        context.notify(Requesting((*secrets, *request.secrets())))
                     elif refusal := await refusal_in(response, request.accept, self.limits):
                         context.notify(Responded(response.headers, accepted=False))
                         if anonymous:

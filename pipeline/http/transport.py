@@ -44,7 +44,7 @@ class Transport:
     async def _exchange(self, opening: Request, emit: Emit[bytes], context: Context) -> None:
         request = context.connection.next_request(opening) if context.connection else opening
         async with self._session() as session:
-            response = await self._open(session, request, context)
+            response = await self._open(session, request, context, resuming=request is not opening)
             try:
                 context.notify(Responded(response.headers, asked=request is opening and not request.repeatable))
                 await body_of(response, emit, context.gate, self.idle_timeout, self.limits).pump()
@@ -58,10 +58,11 @@ class Transport:
             return contextlib.nullcontext(self.session)
         return SharedSession()
 
-    async def _open(self, session: aiohttp.ClientSession, opening: Request, context: Context) -> aiohttp.ClientResponse:
+    async def _open(
+        self, session: aiohttp.ClientSession, opening: Request, context: Context, *, resuming: bool
+    ) -> aiohttp.ClientResponse:
         """The response that carries the stream, at the end of any redirects."""
         key = self.key if self.key and self.key.applies_to(opening) else None
-        resuming = bool(context.progress and context.progress.info.taken)
         request = await key.signed(opening, self.idle_timeout, resuming=resuming) if key else opening
         proxy = proxy_for(request.url, self._proxies)
         context.notify(Requesting(secrets := request.secrets()))

@@ -80,6 +80,9 @@ class Kafka(SharedSink):
             "on_delivery": self._note_failure,
         }
         self._timeout = timeout
+
+    def _reset(self) -> None:
+        super()._reset()
         self._producer: Any = None
         self._refusal: tuple[float, SinkError] | None = None
         self._failures: dict[bytes | None, KafkaError | None] = {}  # by key, for each stream that is open

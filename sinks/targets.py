@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from ssepipe.operators.values.errors import UsageError
 from ssepipe.sinks.base import Sink, is_store
+from ssepipe.sinks.forks import in_each_child
 from ssepipe.sinks.writing.calls import EachChunk
 
 Target = Sink | str | os.PathLike[str] | Callable[[Any], object]
@@ -36,6 +37,12 @@ _WITH_PASSWORD = re.compile(r"(^|[\s;])(password|pwd)\s*=|://", re.IGNORECASE)
 
 _lock = threading.Lock()
 _in_use: WeakValueDictionary[tuple[str, str], Sink] = WeakValueDictionary()
+
+
+@in_each_child
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
 
 
 def sink_for(target: Target) -> Any:

@@ -25,6 +25,9 @@ class TableFiles(SharedSink):
         self.paths: dict[str, Path] = {}  # of the latest files, by table
         self._tables = tables_named(tables)
         self._names = FileNames(Path(path).expanduser().absolute(), self._tables)
+
+    def _reset(self) -> None:
+        super()._reset()
         self._sets: list[FileSet] = []
         self._writing: dict[str, FileSet] = {}
 

@@ -4,16 +4,16 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.extras import needs_extra
 from ssepipe.sinks.stores.connection import Change, Locked, Locks, NoStore, RowsRefused
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
-from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private, size_of
-from ssepipe.sinks.stores.sql import SqlConnection, column_list
+from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalStore, create_private, size_of
+from ssepipe.sinks.stores.sql import column_list
 from ssepipe.sinks.tables import CHUNKS, Columns, Row, Table, Type
 
 with needs_extra("duckdb"):
@@ -24,7 +24,7 @@ from ssepipe.sinks.tables.arrow import arrow_columns, arrow_schema
 
 _MOST_CACHED_BYTES = 64 * 2**20
 # Connections of one process share the database, and must not open, close or write it at the same moment.
-_turns = [threading.Lock() for _ in range(64)]
+_turns = [threading.RLock() for _ in range(64)]
 # DuckDB's errors have no codes.
 _LOCK_WORDS = (
     "Could not set lock",
@@ -62,7 +62,7 @@ class DuckDB(LocalStore):
         return next((SinkError(cause) for words, cause in _CAUSES.items() if words in message), None)
 
 
-class _Connection(SqlConnection):
+class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
     types: ClassVar[Mapping[Type, str]] = {
         Type.TEXT: "VARCHAR",
         Type.INTEGER: "BIGINT",
@@ -84,16 +84,40 @@ class _Connection(SqlConnection):
             _create(path)
         elif not size_of(path):
             raise NoStore("it holds no streams of ssepipe's")
-        self._path, self._turn = path, _turns[hash(path) % len(_turns)]
-        self._locks = FileLocks(path)
+        super().__init__(path)
+        self._writing, self._turn = writing, _turns[hash(path) % len(_turns)]
+        self._reserved = FileLocks(path)  # holds the file while it is closed for a fork
+        self._reopening = False
         self._cached_bytes = 0
-        with self._turn, _holding_file(path) if writing and os.path.exists(f"{path}-lock") else nullcontext():
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        # Without a lock file, no other writer is at work, and a file that is not ours must not get one.
+        guarded = self._writing and not self._reopening and os.path.exists(f"{self._path}-lock")
+        with self._turn, _holding_file(self._path) if guarded else nullcontext():
             try:
-                self._db = duckdb.connect(path, read_only=not writing)
+                return duckdb.connect(self._path, read_only=not self._writing)
             except duckdb.ConnectionException:
-                if writing:
+                if self._writing:
                     raise
-                self._db = duckdb.connect(path)  # this process has it open for writing, and must share that
+                return duckdb.connect(self._path)  # this process has it open for writing, and must share that
+
+    def _shut(self) -> None:
+        with self._delays_forks, self._turn:
+            super()._shut()
+
+    def _before_fork(self) -> None:
+        self._reopening = self._writing and self._opened is not None
+        if self._reopening:
+            self._reserved.take(WHOLE_STORE)
+        self._shut()
+
+    def _after_fork_in_parent(self) -> None:
+        try:
+            if self._reopening:
+                self._opened = self._open()
+        finally:
+            self._reopening = False
+            self._reserved.release_all()
 
     def prepare(self) -> Locks:
         if not self.is_current():
@@ -111,24 +135,22 @@ class _Connection(SqlConnection):
         """DuckDB keeps what it has written in memory, up to most of the machine's. A lasting limit could fail a row."""
         if self.query("FROM duckdb_connection_count()") == [(1,)]:  # else the settings are also the user's
             with suppress(duckdb.OutOfMemoryException):
-                self._db.execute("CHECKPOINT; SET memory_limit = '32MB'")
-            self._db.execute("RESET memory_limit")
+                self.query("CHECKPOINT; SET memory_limit = '32MB'")
+            self.query("RESET memory_limit")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        create_private(f"{self._path}.wal")  # DuckDB would make it readable by all, anew after each checkpoint
-        with self._turn, super().transaction():
+        with self._db(), self._turn, super().transaction():
+            create_private(f"{self._path}.wal")  # DuckDB would make it readable by all, anew after each checkpoint
             yield
-
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return self._db.execute(sql, parameters).fetchall()
 
     def insert_columns(self, table: Table, columns: Columns) -> None:
         rows = arrow_columns(table, columns)
         self._cached_bytes += rows.nbytes
-        self._db.register("ssepipe_rows", rows)
-        self._db.execute(f"INSERT INTO {table.name} ({column_list(table.names)}) FROM ssepipe_rows")
-        self._db.unregister("ssepipe_rows")
+        with self._db() as db:
+            db.register("ssepipe_rows", rows)
+            db.execute(f"INSERT INTO {table.name} ({column_list(table.names)}) FROM ssepipe_rows")
+            db.unregister("ssepipe_rows")
 
     def last_seqs(self, stream_ids: list[str]) -> list[Row]:
         return self._where_in("SELECT stream_id, max(seq) FROM chunks WHERE stream_id", stream_ids, "GROUP BY 1")
@@ -137,33 +159,24 @@ class _Connection(SqlConnection):
         if table.since > self.version:
             return super().arrow(table, stream_ids)
         sql = self.select(table, timestamp="{}")
-        if stream_ids is not None:
-            self._db.register("ssepipe_ids", pa.table({"id": pa.array(list(stream_ids), pa.string())}))
-            sql += " WHERE stream_id IN (FROM ssepipe_ids)"
-        rows: pa.Table = self._db.execute(sql).to_arrow_table()
+        with self._db() as db:
+            if stream_ids is not None:
+                db.register("ssepipe_ids", pa.table({"id": pa.array(list(stream_ids), pa.string())}))
+                sql += " WHERE stream_id IN (FROM ssepipe_ids)"
+            rows: pa.Table = db.execute(sql).to_arrow_table()
         return rows.rename_columns(table.names).cast(arrow_schema(table))
-
-    def is_being_written(self, stream_id: str) -> bool:
-        return self._locks.is_taken(stream_id)
 
     def erase_deleted(self) -> None:
         """DuckDB leaves deleted rows in its blocks, so the database is copied into a new file."""
-        with self._turn, _holding_file(self._path), _draft_beside(self._path) as draft:
+        with self._db() as db, self._turn, _holding_file(self._path), _draft_beside(self._path) as draft:
             if self.query("FROM duckdb_connection_count()") != [(1,)]:
                 raise Locked(LOCKED)
             source, quoted = self.query("SELECT current_database()")[0][0].replace('"', '""'), draft.replace("'", "''")
-            self._db.execute(f"""CHECKPOINT; ATTACH '{quoted}' AS ssepipe_draft;
+            db.execute(f"""CHECKPOINT; ATTACH '{quoted}' AS ssepipe_draft;
                 COPY FROM DATABASE "{source}" TO ssepipe_draft; DETACH ssepipe_draft""")
-            self._db.close()
+            self._shut()
             shutil.copymode(self._path, draft)
             os.replace(draft, self._path)
-
-    def close(self) -> None:
-        try:
-            with self._turn:
-                self._db.close()
-        finally:
-            self._locks.release_all()
 
 
 def _create(path: str) -> None:

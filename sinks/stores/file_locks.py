@@ -9,6 +9,7 @@ import threading
 import attrs
 
 from ssepipe.sinks.files.permissions import owner_only
+from ssepipe.sinks.forks import in_each_child
 
 WHOLE_STORE = "\0"  # no stream has this name
 
@@ -43,7 +44,15 @@ _mutex = threading.Lock()
 _files: dict[tuple[int, str], _LockFile] = {}  # by process too, since a fork inherits no locks
 
 
+@in_each_child
+def _renew_mutex() -> None:
+    global _mutex
+    _mutex = threading.Lock()
+
+
 class FileLocks:
+    """The locks that one connection holds."""
+
     def __init__(self, store_path: str) -> None:
         self._path = f"{store_path}-lock"
         self._key = os.getpid(), self._path

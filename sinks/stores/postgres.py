@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from ssepipe.operators.values.errors import SinkError, UsageError
 from ssepipe.operators.values.extras import needs_extra
+from ssepipe.sinks.forks import ForkAware
 from ssepipe.sinks.stores.connection import Connection, ConnectionLost, Locked, Locks, RowsRefused, Unavailable
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, lock_number
 from ssepipe.sinks.stores.sql import ALL_TABLES, SqlConnection, column_list
@@ -65,11 +66,10 @@ class PostgreSQL(Store):
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = max(int(self.timeout), 2)
         try:
-            db = psycopg.connect(autocommit=True, **{**defaults, **self._settings, "client_encoding": "utf8"})
+            return _Connection({**defaults, **self._settings, "client_encoding": "utf8"}, self.timeout)
         except psycopg.OperationalError as error:  # no row has been sent, and libpq names no password
             cause = " ".join(str(error).partition("\n")[0].split())
             raise (Unavailable if _RESTARTING.search(cause) else SinkError)(cause) from error
-        return _Connection(db, self.timeout)
 
     def _explain(self, error: Exception) -> SinkError | None:
         if not isinstance(error, psycopg.Error):
@@ -84,7 +84,7 @@ class PostgreSQL(Store):
         return SinkError(_CAUSES[state]) if state in _CAUSES else None
 
 
-class _Connection(SqlConnection):
+class _Connection(SqlConnection, ForkAware):
     types: ClassVar[Mapping[Type, str]] = {
         Type.TEXT: "text",
         Type.INTEGER: "bigint",
@@ -100,9 +100,17 @@ class _Connection(SqlConnection):
         WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema()) AND relkind <> 'i'
     """
 
-    def __init__(self, db: "psycopg.Connection[Row]", timeout: float) -> None:
-        self._db, self._timeout = db, timeout
-        db.adapters.register_loader("json", TextLoader)
+    def __init__(self, settings: dict[str, Any], timeout: float) -> None:
+        ForkAware.__init__(self)
+        with self._delays_forks:
+            self._db: psycopg.Connection[Row] = psycopg.connect(autocommit=True, **settings)
+        self._db.adapters.register_loader("json", TextLoader)
+        self._timeout = timeout
+
+    def _after_fork_in_child(self) -> None:
+        """The server keeps a session, with its locks, for as long as any process has its socket open."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self._db.fileno(), inheritable=False)
 
     @cached_property
     def _schema(self) -> str:

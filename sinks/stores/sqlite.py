@@ -2,16 +2,15 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused, check_version
-from ssepipe.sinks.stores.file_locks import FileLocks
-from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalStore, create_private
-from ssepipe.sinks.stores.sql import ALL_TABLES, SqlConnection, column_list, placeholders
-from ssepipe.sinks.tables import FORMAT_VERSION, Columns, Row, Table, Type
+from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalStore, create_private
+from ssepipe.sinks.stores.sql import ALL_TABLES, column_list, placeholders
+from ssepipe.sinks.tables import FORMAT_VERSION, Columns, Table, Type
 
 _CAUSES = {
     sqlite3.SQLITE_FULL: DISK_FULL,
@@ -40,7 +39,7 @@ class SQLite(LocalStore):
         return SinkError(_CAUSES.get(code, error.sqlite_errorname))
 
 
-class _Connection(SqlConnection):
+class _Connection(LocalDatabase[sqlite3.Connection]):
     types: ClassVar[Mapping[Type, str]] = {
         **dict.fromkeys(Type, "TEXT"),
         Type.INTEGER: "INTEGER",
@@ -55,38 +54,43 @@ class _Connection(SqlConnection):
     """
 
     def __init__(self, path: str, timeout: float, *, writing: bool) -> None:
+        super().__init__(path)
         if writing:
             create_private(path)  # SQLite gives its journals the file's permissions
-        uri = f"{Path(path).as_uri()}?{'mode=rw' if writing else _reading_mode(path)}"
-        # A writer does not wait here but in `Store`, where streams wait together and can be cancelled.
-        self._db = sqlite3.connect(
-            uri, timeout=0 if writing else timeout, uri=True, isolation_level=None, check_same_thread=False
-        )
-        self._timeout = timeout
-        self._locks = FileLocks(path)
+        self._writing, self._timeout = writing, min(timeout, 2e6)  # it takes 31 bits of milliseconds
+        # Until it is prepared, a writer does not wait here but in `Store`, where streams can be cancelled.
+        self._wait = 0 if writing else self._timeout
+
+    def _open(self) -> sqlite3.Connection:
+        uri = f"{Path(self._path).as_uri()}?{'mode=rw' if self._writing else _reading_mode(self._path)}"
+        db = sqlite3.connect(uri, timeout=self._wait, uri=True, isolation_level=None, check_same_thread=False)
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+        except BaseException:
+            db.close()
+            raise
+        return db
 
     def prepare(self) -> Locks:
         current = self.is_current()
         self.query("PRAGMA journal_mode = WAL")
-        self.query("PRAGMA synchronous = FULL")
         if not current:
             with self.transaction():
                 self.upgrade()
                 if len(self.query("SELECT 1 FROM sqlite_master WHERE type = 'table'")) == len(ALL_TABLES):
                     self.query(f"PRAGMA user_version = {FORMAT_VERSION}")  # else the number may be its owner's
-        self.query(f"PRAGMA busy_timeout = {int(min(self._timeout * 1000, 2**31 - 1))}")
+        self._wait = self._timeout
+        self.query(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
         return self._locks
 
     def inspect(self) -> dict[str, set[str]]:
         check_version(max(self.query("PRAGMA user_version")[0][0], FORMAT_VERSION))
         return super().inspect()
 
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return self._db.execute(sql, parameters).fetchall()
-
     def insert_columns(self, table: Table, columns: Columns) -> None:
         sql = f"INSERT INTO {table.name} ({column_list(table.names)}) VALUES ({placeholders(len(table.names))})"
-        self._db.executemany(sql, zip(*columns, strict=True))
+        with self._db() as db:
+            db.executemany(sql, zip(*columns, strict=True))
 
     def columns(self, table: Table, stream_ids: Collection[str] | None = None) -> Columns:
         return [
@@ -94,19 +98,10 @@ class _Connection(SqlConnection):
             for column, cells in zip(table.columns, super().columns(table, stream_ids), strict=True)
         ]
 
-    def is_being_written(self, stream_id: str) -> bool:
-        return self._locks.is_taken(stream_id)
-
     def erase_deleted(self) -> None:
         self.query("VACUUM")  # free pages also hold rows that were replaced long ago
         if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise Locked(LOCKED)
-
-    def close(self) -> None:
-        try:
-            self._db.close()
-        finally:
-            self._locks.release_all()
 
 
 def _reading_mode(path: str) -> str:

@@ -45,9 +45,9 @@ class Store(SharedSink, ABC):
     def __init__(self, name: str, timeout: float) -> None:
         super().__init__(name)
         self.timeout = timeout
-        self._reset()
 
     def _reset(self) -> None:
+        super()._reset()
         self._session: Session | None = None
         self._jobs: queue.SimpleQueue[_Job | None] | None = None  # of the thread that commits
         self._open: dict[str, OpenStream] = {}

@@ -10,10 +10,19 @@ from typing import Any
 
 from ssepipe.operators.chunks import Chunk
 from ssepipe.sinks.base import Batch, Sink
+from ssepipe.sinks.forks import in_each_child
 
 _lock = threading.Lock()
 _threads: dict[int, ThreadPoolExecutor] = {}
 _users: Counter[int] = Counter()
+
+
+@in_each_child
+def _forget_threads() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _threads.clear()
+    _users.clear()
 
 
 class OpenedAnyway(asyncio.CancelledError):
@@ -58,6 +67,8 @@ class Caller:
 
     def release(self) -> None:
         with _lock:
+            if _threads.get(id(self._sink)) is not self._thread:  # it is the parent process's
+                return
             _users[id(self._sink)] -= 1
             if not _users[id(self._sink)]:
                 del _users[id(self._sink)]

@@ -1,20 +1,32 @@
 """A sink that holds something open for as long as anyone uses it."""
 
 import asyncio
+import ctypes
 import threading
 from typing import Self
 
 from ssepipe.sinks.base import Sink
+from ssepipe.sinks.forks import ForkAware
 from ssepipe.sinks.writing.writer import sink_error
 
 
-class SharedSink(Sink):
+class SharedSink(Sink, ForkAware):
     """Its users are the streams that are being written, and `with sink:`, which spans any number of streams."""
 
     def __init__(self, name: str) -> None:
+        ForkAware.__init__(self)
         self.name = name
+        self._reset()
+
+    def _reset(self) -> None:
+        """Set the state that belongs to one process."""
         self._users = 0
         self._lock = threading.Lock()  # `with` runs on the caller's thread, and the rest on the sink's
+
+    def _after_fork_in_child(self) -> None:
+        # What is open stays the parent's. It is never freed here, since that would flush files and join threads.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(vars(self))))
+        self._reset()
 
     def __enter__(self) -> Self:
         with self._lock:
@@ -35,7 +47,7 @@ class SharedSink(Sink):
 
     def _leave(self) -> None:
         with self._lock:
-            self._users -= 1
+            self._users = max(self._users - 1, 0)  # a forked child may leave its parent's block
             if not self._users:
                 self._finish()
 

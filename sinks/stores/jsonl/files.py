@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ssepipe.operators.values import json_text
+from ssepipe.sinks.forks import in_each_child
 from ssepipe.sinks.stores.connection import FIRST_REVISION, Change, RowsRefused, check_version
 from ssepipe.sinks.stores.jsonl.derived_file import DerivedFile, ResultsFile
 from ssepipe.sinks.stores.jsonl.table_file import TableFile
@@ -107,6 +108,9 @@ class Files:
 def files_at(path: str) -> Files:
     """Kept between connections, or each of a process's streams would read all that the earlier ones wrote."""
     return Files(path)
+
+
+in_each_child(files_at.cache_clear)  # another thread may have been changing them
 
 
 def _line(*row: object) -> bytes:

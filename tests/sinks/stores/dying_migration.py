@@ -6,7 +6,6 @@ import signal
 import sys
 
 import ssepipe
-from ssepipe.sinks.stores.sql import SqlConnection
 from ssepipe.sinks.targets import sink_for
 
 
@@ -26,7 +25,7 @@ if __name__ == "__main__":
     sink = sink_for(sys.argv[1])
     for line in sys.stdin:
         if not (child := os.fork()):
-            die_after(int(line), *SqlConnection.__subclasses__())
+            die_after(int(line), sys.modules[type(sink).__module__]._Connection)
             sink.open(ssepipe.StreamInfo(stream_id="question"))
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

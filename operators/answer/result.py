@@ -135,17 +135,17 @@ class Result:
 
         return to_arrow(self, table)
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, *, question: bool = True) -> str:
         """The answer as GitHub-flavoured Markdown, with its citations as numbered footnotes."""
         from ssepipe.sinks.render.markdown import to_markdown
 
-        return to_markdown(self)
+        return to_markdown(self, question=question)
 
-    def to_html(self, *, page: bool = False) -> str:
+    def to_html(self, *, page: bool = False, question: bool = True) -> str:
         """The view that a notebook shows: a fragment with its own style, or a whole `page`."""
         from ssepipe.sinks.render.html import to_html
 
-        return to_html(self, page=page)
+        return to_html(self, page=page, question=question)
 
     def _repr_html_(self) -> str:
         return self.to_html()

@@ -10,7 +10,7 @@ from operator import eq, itemgetter
 from ssepipe.cli.exits import say
 from ssepipe.operators.answer.citations.values import Citation
 from ssepipe.operators.answer.result import Result
-from ssepipe.sinks.live.terminal.story import Stretch, beats
+from ssepipe.sinks.live.terminal.transcript import TextRange, items_of
 from ssepipe.sinks.live.watcher import Watcher
 from ssepipe.sinks.render.body import Numbers, card_facts, document_facts, document_title, source_numbers
 from ssepipe.sinks.render.caveats import remarks, status_warning
@@ -29,8 +29,8 @@ def plain_text(result: Result) -> str:
     """The answer as it was written, with a number after each cited claim."""
     numbers = source_numbers(references(result))
     labels = _labels(result.citations, numbers)
-    stretches = [_labelled(result.text, stretch, labels) for stretch in _stretches(result)]
-    passages = [harmless(passage).strip("\n") for passage in [*stretches, *_appendix(result)]]
+    ranges = [_labelled(result.text, text_range, labels) for text_range in _text_ranges(result)]
+    passages = [harmless(passage).strip("\n") for passage in [*ranges, *_appendix(result)]]
     return "".join(f"{passage}\n\n" for passage in passages if passage).removesuffix("\n")
 
 
@@ -46,8 +46,8 @@ class Following(Watcher):
         self._pauses_said: set[str | None] = set()
         self._ending = "\n\n"  # of the output, which starts as if after a blank line
 
-    def look(self, so_far: Result) -> None:
-        texts = [harmless(so_far.text[start:end]) for start, end in _stretches(so_far)]
+    def update(self, so_far: Result) -> None:
+        texts = [harmless(so_far.text[start:end]) for start, end in _text_ranges(so_far)]
         kept = sum(takewhile(bool, map(eq, texts, self._standing)))
         changed, new = self._standing[kept:], texts[kept:]
         if len(changed) == 1 and new and new[0].startswith(changed[0]):
@@ -62,7 +62,7 @@ class Following(Watcher):
 
     async def close(self, result: Result) -> None:
         await super().close(result)
-        self.look(result)
+        self.update(result)
         for passage in _appendix(result):
             self._print_apart(harmless(passage))
         self._print("" if self._ending.endswith("\n") else "\n")
@@ -82,8 +82,8 @@ class Following(Watcher):
         self._ending = (self._ending + text[-2:])[-2:]
 
 
-def _stretches(result: Result) -> list[Stretch]:
-    return [beat for beat in beats(result) if isinstance(beat, Stretch)]
+def _text_ranges(result: Result) -> list[TextRange]:
+    return [item for item in items_of(result) if isinstance(item, TextRange)]
 
 
 def _labels(citations: list[Citation], numbers: Numbers) -> list[tuple[int, str]]:
@@ -94,9 +94,9 @@ def _labels(citations: list[Citation], numbers: Numbers) -> list[tuple[int, str]
     return [(end, " " + "".join(f"[{number}]" for number in sorted(cited[end]))) for end in sorted(cited)]
 
 
-def _labelled(text: str, stretch: Stretch, labels: list[tuple[int, str]]) -> str:
-    first, last = (bisect_right(labels, at, key=itemgetter(0)) for at in (stretch.start or -1, stretch.end))
-    places = [(stretch.start, ""), *labels[first:last], (stretch.end, "")]
+def _labelled(text: str, text_range: TextRange, labels: list[tuple[int, str]]) -> str:
+    first, last = (bisect_right(labels, at, key=itemgetter(0)) for at in (text_range.start or -1, text_range.end))
+    places = [(text_range.start, ""), *labels[first:last], (text_range.end, "")]
     return "".join(text[start:end] + label for (start, _), (end, label) in pairwise(places))
 
 
@@ -107,7 +107,7 @@ def _appendix(result: Result) -> Iterator[str]:
     for document in result.documents:
         labels = _labels(document.citations, source_numbers(numbered))
         yield f"# {document_title(document)}"
-        yield _labelled(document.content, Stretch(0, len(document.content)), labels)
+        yield _labelled(document.content, TextRange(0, len(document.content)), labels)
         yield from document_facts(document)
     lines = [
         f"[{r.number}] " + " · ".join(filter(None, [r.title, *r.details, r.category, r.evidence, r.url]))

@@ -19,7 +19,7 @@ from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.values.errors import StreamError, UsageError
 from ssepipe.sinks.live.terminal.views import Running
-from ssepipe.sinks.live.watcher import REST_PER_WORK
+from ssepipe.sinks.live.watcher import IDLE_PER_WORK
 
 _TICK = 0.02  # seconds
 _FIRST_LOOK = 0.25  # by which a saved file has come through
@@ -62,7 +62,7 @@ async def _follow(file: GrowingFile, dialect: Dialect | None, look: Callable[[Re
                 look(so_far := await replay_all(file, dialect)[-1].result(check=False))
                 run_ended = bool(so_far.run and so_far.run.ended)
             rest = _LINGER if run_ended else _LOOK_EVERY
-            next_look = time.monotonic() + max(rest, REST_PER_WORK * (time.thread_time() - began))
+            next_look = time.monotonic() + max(rest, IDLE_PER_WORK * (time.thread_time() - began))
         elif run_ended:
             return
 

@@ -8,6 +8,7 @@ from typing import Any
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.values.status import Status
 from ssepipe.sinks.render.references import Reference, references
+from ssepipe.sinks.render.titles import tagged
 
 _MEDLINE_NAME = re.compile(r"([^,]+),? ([A-Z]{1,3})")  # "Metlay JP"
 _YEAR = re.compile(r"[0-9]{4}")
@@ -16,6 +17,7 @@ _CSL_TYPES = {"paper": "article-journal", "drug": "entry", "calculator": "softwa
 _TEX_NAMES = {"\\": "backslash", "{": "braceleft", "}": "braceright", "~": "asciitilde", "^": "asciicircum"}
 _TEX_NAMES |= {"<": "less", ">": "greater", "|": "bar"}
 _TEX = str.maketrans({sign: f"\\{sign}" for sign in "&%$#_"} | {s: f"{{\\text{n}}}" for s, n in _TEX_NAMES.items()})
+_TEX_STYLES = {"i": r"\textit", "b": r"\textbf", "sub": r"\textsubscript", "sup": r"\textsuperscript"}
 
 
 def to_csl_json(result: Result, *, cited_only: bool = False) -> str:
@@ -45,7 +47,7 @@ def _csl_item(reference: Reference, status: Status) -> dict[str, Any]:
     item = {
         "id": _key(reference),
         "type": _CSL_TYPES.get(reference.kind, "document"),
-        "title": reference.title,
+        "title": tagged(reference.title_runs, str),  # CSL has these tags too
         "author": reference.author and [author],
         "container-title": reference.journal,
         "issued": year and ({"date-parts": [[int(year)]]} if _YEAR.fullmatch(year) else {"literal": year}),
@@ -59,14 +61,14 @@ def _csl_item(reference: Reference, status: Status) -> dict[str, Any]:
 def _bibtex_entry(reference: Reference, status: Status) -> str:
     name = _name(reference.author)
     fields = {
-        "title": _protected(reference.title),
-        "author": f"{_protected(name[0])}, {name[1]}" if name else _protected(reference.author),
-        "journal": reference.journal.translate(_TEX),
-        "year": reference.year.translate(_TEX),
+        "title": _protected(tagged(reference.title_runs, _tex, lambda tex, style: f"{_TEX_STYLES[style]}{{{tex}}}")),
+        "author": f"{_protected(_tex(name[0]))}, {name[1]}" if name else _protected(_tex(reference.author)),
+        "journal": _tex(reference.journal),
+        "year": _tex(reference.year),
         # These two are read verbatim. A DOI that cannot be is still in the URL, percent-encoded.
         "doi": "" if re.search(r"[{}\\]", reference.doi) else reference.doi,
         "url": reference.url,
-        "note": _note(reference, status).translate(_TEX),
+        "note": _tex(_note(reference, status)),
     }
     lines = "".join(f"  {field} = {{{value}}},\n" for field, value in fields.items() if value)
     return (
@@ -74,11 +76,14 @@ def _bibtex_entry(reference: Reference, status: Status) -> str:
     )
 
 
-def _protected(text: str) -> str:
+def _tex(text: str) -> str:
+    return text.translate(_TEX)
+
+
+def _protected(tex: str) -> str:
     """Braces keep a title's capitals, and keep "and" in a name from starting another."""
     # A group that opens with a backslash is taken for one accented letter, and is not protected.
-    tex = text.translate(_TEX)
-    return text and "{" + ("{}" if tex.startswith("\\") else "") + tex + "}"
+    return tex and "{" + ("{}" if tex.startswith("\\") else "") + tex + "}"
 
 
 def _name(author: str) -> tuple[str, str] | None:

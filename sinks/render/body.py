@@ -22,6 +22,12 @@ def source_numbers(numbered: list[Reference]) -> Numbers:
     return {reference.source_id: reference.number for reference in numbered}
 
 
+def question_lines(result: Result) -> list[str]:
+    """The lines of the question, or of a worker's instructions, without blank ones."""
+    asked = result.info.question or (result.run and result.run.meta and result.run.meta.prompt) or ""
+    return list(filter(None, map(one_line, asked.splitlines())))
+
+
 def answer_tokens(result: Result, numbers: Numbers, *, passage_starts: bool = False) -> list[Token]:
     passages = [passage for passage in result.passages if passage.text.strip(". \n")]
     marks = [

@@ -12,12 +12,14 @@ from ssepipe.sinks.render.body import (
     document_facts,
     document_title,
     document_tokens,
+    question_lines,
     source_numbers,
 )
 from ssepipe.sinks.render.caveats import end_warning, remarks, status_warning
 from ssepipe.sinks.render.html_writer import OUTWARD, HtmlWriter, element, plain, write
-from ssepipe.sinks.render.plain import counted
+from ssepipe.sinks.render.plain import clipped, counted, one_line
 from ssepipe.sinks.render.references import Reference, references
+from ssepipe.sinks.render.titles import tagged
 
 _STRENGTHS = {"Very High": "completed", "High": "completed", "Moderate": "incomplete", "Low": "failed"}
 _PAGE = """<!doctype html>
@@ -29,26 +31,38 @@ _PAGE = """<!doctype html>
 """
 
 
-def to_html(result: Result, *, page: bool = False, live: bool = False) -> str:
-    """`live` is for an answer that is still arriving, and so is not yet to be called incomplete."""
-    fragment = f"<style>{style()}</style>\n{card(result, live=live)}"
-    return as_page("Answer", fragment) if page else fragment
+def to_html(
+    result: Result, *, page: bool = False, question: bool = True, now: float | None = None, anchor: str = ""
+) -> str:
+    """A fragment with its own style sheet, or a whole `page`. Either is ASCII, so it needs no declared encoding."""
+    anchor = anchor or _new_anchor()
+    sheet = style() + _highlights(result, anchor)
+    fragment = f"<style>{sheet}</style>\n{card(result, question=question, now=now, anchor=anchor)}"
+    return as_page(_page_title(result, question), fragment) if page else fragment
 
 
 def as_page(title: str, body: str) -> str:
-    return _PAGE.format(escape(title), body)
+    return _ascii(_PAGE.format(escape(title), body))
 
 
-def card(result: Result, *, live: bool = False) -> str:
-    """Without its `style`, which a page with many answers needs only once."""
-    numbered = references(result)
-    anchor = f"source-{uuid.uuid4().hex[:8]}"  # one page may show an answer twice
+def card(result: Result, *, question: bool = False, now: float | None = None, anchor: str = "") -> str:
+    """The view without its `style`, which a page with many answers needs only once.
+
+    Args:
+        result: The answer.
+        question: Whether to show the question above it.
+        now: The current time, for an answer that is still arriving and so is not yet to be called incomplete.
+        anchor: What the ids of the source cards start with. By default it is new, as a page may show an answer twice.
+    """
+    numbered, live = references(result), now is not None
+    anchor = anchor or _new_anchor()
     writer, numbers = HtmlWriter(numbered, anchor), source_numbers(numbered)
     sections = [
-        activity.summary(result, live=live),
-        "" if live else _warning(result),
+        activity.summary(result, now),
+        _warning(result) if now is None else activity.stale_warning(now),
+        element("div", "question", escape("\n".join(question_lines(result)))) if question else "",
         activity.tools(result, live=True) if live else "",
-        activity.workers(result),
+        activity.workers(result, live=live),
         element("div", "answer", write(writer, answer_tokens(result, numbers, passage_starts=True))),
         *(
             element(
@@ -60,15 +74,35 @@ def card(result: Result, *, live: bool = False) -> str:
             )
             for document in result.documents
         ),
-        activity.progress(result) if live else plain("p", f"cut {result.status}", end_warning(result)),
-        *(plain("p", "remark", remark) for remark in remarks(result)),
+        plain("p", f"cut {result.status}", end_warning(result)) if now is None else activity.progress(result, now),
+        *(plain("p", "remark", remark) for remark in remarks(result, live=live)),
         _titled("Sources", _sources([reference for reference in numbered if reference.used], anchor)),
         _titled("Ask next", element("ul", "suggestions", *(plain("li", "", text) for text in result.suggestions))),
         "" if live else _not_cited(result, numbered),
         "" if live else activity.tools(result, live=False),
     ]
     # Without the ignore classes, a notebook would read the text between two dollar signs as TeX.
-    return '<div class="ssepipe tex2jax_ignore mathjax_ignore">' + "\n".join(filter(None, sections)) + "</div>"
+    return _ascii('<div class="ssepipe tex2jax_ignore mathjax_ignore">' + "\n".join(filter(None, sections)) + "</div>")
+
+
+def _new_anchor() -> str:
+    return f"source-{uuid.uuid4().hex[:8]}"
+
+
+def _highlights(result: Result, anchor: str) -> str:
+    """JupyterLab scrolls to a card without making it the `:target`, so the link's focus highlights it too."""
+    ids = [f"{anchor}-{reference.number}" for reference in references(result) if reference.used]
+    return "".join(f'.ssepipe:has([href="#{id}"]:focus) #{id} {{ --highlight: 2px; }}\n' for id in ids)
+
+
+def _ascii(html: str) -> str:
+    return html.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _page_title(result: Result, question: bool) -> str:
+    asked = " ".join(question_lines(result)) if question else ""
+    names = [asked, *map(document_title, result.documents), result.run_id and f"Run {one_line(result.run_id)}"]
+    return clipped(next(filter(None, names), "Answer"), 100)
 
 
 @cache
@@ -110,7 +144,7 @@ def _source(reference: Reference, anchor: str) -> str:
     text = element(
         "div",
         "source-text",
-        plain("div", "source-title", reference.title),
+        element("div", "source-title", tagged(reference.title_runs, escape)),
         plain("div", "muted", " · ".join(reference.details)),
         element("div", "badges", " ".join(filter(None, badges))),
     )

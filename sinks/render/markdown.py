@@ -7,6 +7,7 @@ from ssepipe.sinks.render.body import (
     document_facts,
     document_title,
     document_tokens,
+    question_lines,
     source_numbers,
 )
 from ssepipe.sinks.render.caveats import end_warning, remarks, status_warning
@@ -14,14 +15,16 @@ from ssepipe.sinks.render.markdown_writer import escaped, escaped_line, heading,
 from ssepipe.sinks.render.references import Reference, references
 
 
-def to_markdown(result: Result) -> str:
+def to_markdown(result: Result, *, question: bool = True) -> str:
     numbered = references(result)
     used = [reference for reference in numbered if reference.used]
     warning = status_warning(result)
+    asked = "\\\n".join(map(escaped_line, question_lines(result))) if question else ""
     # Renderers drop a footnote that nothing refers to.
     unplaced = " ".join(f"[^{reference.number}]" for reference in used if reference.source_id is None)
     sections = [
         warning and f"> **{warning.label}.** {escaped(warning.explanation)}",
+        asked and f"**Question:** {asked}",
         _answer(result, source_numbers(numbered)),
         (cut := end_warning(result)) and f"**{cut}**",
         unplaced and f"Sources: {unplaced}",

@@ -9,6 +9,7 @@ from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks.base import typed
 from ssepipe.sinks.render.plain import is_web_address, one_line
+from ssepipe.sinks.render.titles import Run, runs
 
 _DOI_LINK = "https://doi.org/"
 _KIND_NAMES = {"drug": "Drug monograph", "calculator": "Calculator", "url": "Web page", "document": "Document"}
@@ -21,6 +22,7 @@ class Reference:
     number: int
     kind: str
     title: str
+    title_runs: tuple[Run, ...]  # the same, with its italics, indexes and powers
     source_id: int | str | None = None  # None if it backs the answer as a whole, with no place in the text
     used: bool = True  # False if it was found, but not cited
     author: str = ""
@@ -71,10 +73,12 @@ def _of_source(source: Source) -> dict[str, Any]:
     address = one_line(source.url)
     url = quote(address, safe="%/:?#@!$&'()*+,;=") if is_web_address(address) else ""
     untitled = f"Source {source.source_id}" if isinstance(source.source_id, int) else address or "Untitled"
+    title = runs(one_line(source.title or source.raw.get("filename"))) or (Run(untitled),)
     return {
         "source_id": source.source_id,
         "kind": one_line(source.kind),
-        "title": one_line(source.title or source.raw.get("filename")) or untitled,
+        "title": "".join(run.plain for run in title),
+        "title_runs": title,
         "author": one_line(source.first_author),
         "journal": one_line(source.journal),
         "year": one_line(source.year),

@@ -1,6 +1,6 @@
 """What follows the answer: workers, references, reconnects and the status."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -9,34 +9,34 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ssepipe.operators.answer.result import Result
-from ssepipe.operators.answer.timeline import Span
 from ssepipe.operators.values.status import Status
+from ssepipe.sinks.render.activity import Wait, duration, pause_lines, reconnect_spans, usage_facts
 from ssepipe.sinks.render.caveats import remarks, status_warning
 from ssepipe.sinks.render.plain import counted, one_line
 from ssepipe.sinks.render.references import Reference
 
-_MOST_RECONNECTS = 3
+_MAX_RECONNECTS = 3
 _TASK_ICONS = {"completed": ("✓", "green"), "failed": ("✗", "red"), "cancelled": ("✗", "yellow")}
 _STRENGTH_COLOURS = {"Very High": "green", "High": "green", "Moderate": "yellow", "Low": "red"}
 
 
-def workers(result: Result, most: int | None = None) -> Iterator[RenderableType]:
+def workers(result: Result, limit: int | None = None) -> Iterator[RenderableType]:
     rows = [
         (
             Text(*_TASK_ICONS.get(task.status or "", ("○", "dim"))),
             Text.assemble(one_line(task.label or task.role), (f"  {one_line(task.worker_ref)}", "dim")),
-            Text("" if most else one_line(task.summary), "dim"),
+            Text("" if limit else one_line(task.summary), "dim"),
         )
-        for task in list(result.run.tasks if result.run else ())[-(most or 0) :]
+        for task in list(result.run.tasks if result.run else ())[-(limit or 0) :]
     ]
     yield from _section("Workers", rows)
 
 
-def reference_list(numbered: list[Reference], most: int | None = None) -> Iterator[RenderableType]:
-    """With `most`, only the titles of the latest."""
+def reference_list(numbered: list[Reference], limit: int | None = None) -> Iterator[RenderableType]:
+    """With `limit`, only the titles of the latest."""
     rows = [
-        (Text(f"[{reference.number}]", "cyan"), Text(reference.title), *(() if most else _details(reference)))
-        for reference in [reference for reference in numbered if reference.used][-(most or 0) :]
+        (Text(f"[{reference.number}]", "cyan"), Text(reference.title), *(() if limit else _details(reference)))
+        for reference in [reference for reference in numbered if reference.used][-(limit or 0) :]
     ]
     yield from _section("References", rows)
 
@@ -58,28 +58,26 @@ def _section(title: str, rows: Sequence[tuple[Text, ...]]) -> Iterator[Renderabl
 
 
 def reconnects(result: Result) -> Iterator[Text]:
-    spans = _reconnect_spans(result)
-    if (earlier := len(spans) - _MOST_RECONNECTS) > 0:
+    spans = reconnect_spans(result)
+    if (earlier := len(spans) - _MAX_RECONNECTS) > 0:
         yield Text(f"↻ {earlier:,} earlier", "yellow")
-    for span in spans[-_MOST_RECONNECTS:]:
+    for span in spans[-_MAX_RECONNECTS:]:
         began = max(span.start - (result.info.started_at or span.start), 0)
         yield Text.assemble((f"↻ Reconnect at {began:.1f} s", "yellow"), (f"  {one_line(span.label)}", "dim"))
 
 
-def _reconnect_spans(result: Result) -> list[Span]:
-    return [span for span in result.timeline if span.kind == "reconnect"]
-
-
-def activity(result: Result) -> Text:
-    """What a running stream is doing."""
-    if any(span.end is None for span in _reconnect_spans(result)):
-        return Text("Reconnecting", "bold yellow")
-    if result.run and (pauses := result.run.open_pauses):
-        awaited = "an answer" if pauses[0].kind == "question" else "approval"
-        preview = pauses[0].request and pauses[0].request.preview
-        return Text(f"Waiting for {awaited}: {one_line(preview or pauses[0].tool_name)}", "bold yellow")
+def activity(result: Result) -> Callable[[float], Text]:
+    """What a running stream is doing, as a function of the time, so that its clock runs between updates."""
+    wait, pause, started_at = Wait.of(result), next(pause_lines(result), ""), result.info.started_at
     progress = result.run and result.run.progress and result.run.progress.text
-    return Text(one_line(progress) or ("Streaming" if result.info.taken else "Connecting"), "cyan")
+    doing = one_line(progress) or ("Streaming" if result.info.taken else "Connecting")
+
+    def line(now: float) -> Text:
+        waiting = wait.describe(now) if wait else pause
+        clock = f"{duration(now - started_at)} · " if started_at else ""
+        return Text.assemble((clock, "dim"), (waiting, "bold yellow") if waiting else (doing, "cyan"))
+
+    return line
 
 
 def verdict(result: Result) -> Iterator[RenderableType]:
@@ -98,10 +96,6 @@ def verdict(result: Result) -> Iterator[RenderableType]:
 def _facts(result: Result) -> Iterator[str]:
     if result.info.reconnects:
         yield counted(result.info.reconnects, "reconnect")
-    if usage := result.usage:
-        if usage.input_tokens is not None and usage.output_tokens is not None:
-            yield f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-        if usage.cost_cents is not None:
-            yield f"{usage.cost_cents:,}¢"
+    yield from usage_facts(result)
     if result.run_id or result.thread_id:
         yield one_line(f"run {result.run_id}" if result.run_id else f"thread {result.thread_id}")

@@ -8,7 +8,7 @@ from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.live.terminal.views import Finished, Running
 from ssepipe.sinks.live.watcher import Watcher
 
-_MOST_SHOWN = 4  # running streams
+_MAX_SHOWN = 4  # running streams
 
 
 class Terminal(Watcher):
@@ -31,7 +31,7 @@ class Terminal(Watcher):
             self._live = Live(console=self._console, get_renderable=self._draw, transient=True, refresh_per_second=12)
             self._live.start(refresh=True)
 
-    def look(self, so_far: Result) -> None:
+    def update(self, so_far: Result) -> None:
         if self._live and (view := self._running.get(so_far.stream_id)) in self._shown():
             view.update(so_far)
 
@@ -46,7 +46,7 @@ class Terminal(Watcher):
         self._console.print(Finished(result))
 
     def _shown(self) -> list[Running]:
-        return list(self._running.values())[:_MOST_SHOWN]
+        return list(self._running.values())[:_MAX_SHOWN]
 
     def _draw(self) -> RenderableType:
         """Called on rich's thread too."""

@@ -1,6 +1,7 @@
 """The two layouts: the end of a running answer, and the whole of a finished one."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -11,12 +12,12 @@ from rich.text import Text
 from ssepipe.operators.answer.message.values import ToolCall
 from ssepipe.operators.answer.result import Result
 from ssepipe.sinks.live.terminal import footer
-from ssepipe.sinks.live.terminal.story import Beat, Reasoning, Story, beats
+from ssepipe.sinks.live.terminal.transcript import Item, Reasoning, Transcript, items_of
 from ssepipe.sinks.render.caveats import end_warning
 from ssepipe.sinks.render.plain import one_line
 from ssepipe.sinks.render.references import references
 
-_WIDEST = 100  # columns; longer lines are hard to read
+_MAX_WIDTH = 100  # columns; longer lines are hard to read
 _LISTED_WHILE_LIVE = 4
 Lines = list[list[Segment]]
 
@@ -27,12 +28,12 @@ class Finished:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         result, numbered = self._result, references(self._result)
-        story = Story(result, numbered)
+        transcript = Transcript(result, numbered)
         suggestions = [Text.assemble(("› ", "cyan"), one_line(question)) for question in result.suggestions]
         blocks = [
-            *_told(story, beats(result)),
+            *_drawn(transcript, items_of(result)),
             Text(cut, "bold yellow") if (cut := end_warning(result)) else Group(),
-            *story.attachments(),
+            *transcript.attachments(),
             *footer.workers(result),
             *footer.reference_list(numbered),
             Group(Text("You could ask", "bold"), *suggestions) if suggestions else Group(),
@@ -48,16 +49,16 @@ class Running:
         self._console = console
         self._lines: Lines = []
         self._spinner = Spinner("dots", style="cyan")
-        self._activity = Text("Connecting", "cyan")
+        self._activity: Callable[[float], Text] = lambda now: Text("Connecting", "cyan")
 
     def update(self, result: Result) -> None:
         width, height = self._console.size
         numbered = references(result)
-        story = Story(result, numbered, longest=min(width, _WIDEST) * height)
+        transcript = Transcript(result, numbered, longest=min(width, _MAX_WIDTH) * height)
         listed = min(_LISTED_WHILE_LIVE, max(height // 8, 1))
         blocks = [
-            *_told(story, beats(result)[-height:]),
-            *story.attachments(),
+            *_drawn(transcript, items_of(result)[-height:]),
+            *transcript.attachments(),
             *footer.workers(result, listed),
             *footer.reference_list(numbered, listed),
             Group(*footer.reconnects(result)),
@@ -75,20 +76,20 @@ class Running:
             lines = [[Segment("⋮")], *lines[len(lines) - height + 2 :]][: height - 1]
         turn = self._spinner.render(self._console.get_time())
         assert isinstance(turn, Text)
-        status = Text.assemble(turn, " ", self._activity, no_wrap=True, overflow="ellipsis")
+        status = Text.assemble(turn, " ", self._activity(time.time()), no_wrap=True, overflow="ellipsis")
         return Group(SegmentLines(lines, new_lines=True), status)
 
 
-def _told(story: Story, told: list[Beat]) -> Iterator[RenderableType]:
+def _drawn(transcript: Transcript, items: list[Item]) -> Iterator[RenderableType]:
     """One-line notes stand close together."""
-    for are_notes, neighbours in groupby(told, lambda beat: isinstance(beat, ToolCall | Reasoning)):
-        drawn = map(story.draw, neighbours)
+    for are_notes, neighbours in groupby(items, lambda item: isinstance(item, ToolCall | Reasoning)):
+        drawn = map(transcript.draw, neighbours)
         yield from [Group(*drawn)] if are_notes else drawn
 
 
 def _stacked(console: Console, blocks: Iterable[RenderableType]) -> Lines:
     """The blocks' lines, with a blank one between them."""
-    options = console.options.update_width(min(console.width, _WIDEST))
+    options = console.options.update_width(min(console.width, _MAX_WIDTH))
     lines: Lines = []
     for block in blocks:
         if own := console.render_lines(block, options, pad=False):

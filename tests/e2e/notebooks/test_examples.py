@@ -41,4 +41,4 @@ def test_notebook(name, switched, sse_server, tmp_path):
     words, plots = EXPECTED[name]
     assert [word for word in words if word not in page] == []
     assert page.count("data:image/png") == plots
-    assert "Streaming…" not in page
+    assert "has not been updated" not in page

@@ -4,7 +4,20 @@ from e2e.notebooks.lab import command, lab_page
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
-from ssepipe.testing import answer, cite, paper, sources, text
+from ssepipe.testing import Quiet, answer, cite, paper, sources, text
+
+ASK = "import ssepipe\nresult = await ssepipe.Vera().ask('x').show()"
+
+
+def write_notebook(folder, *sources):
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = list(map(nbformat.v4.new_code_cell, sources))
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "live.ipynb")
+
+
+def expect_highlighted(view, number):
+    for index in range(2):
+        expect(view.locator(".sp-source").nth(index)).to_have_css("outline-width", f"{2 * (index + 1 == number)}px")
 
 
 @pytest.mark.browser
@@ -14,9 +27,7 @@ def test_the_live_view_grows_finishes_and_is_saved(sse_server, tmp_path):
     words = [f"word{n} " for n in range(100)]
     sse_server.add_answer(answer(sources(paper(5, "A trial")), text(opening, *words, cite("Last", 5))))
     sse_server.pace = 0.06
-    cell = nbformat.v4.new_code_cell("import ssepipe\nresult = await ssepipe.Vera().ask('x').show()")
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata=kernel), tmp_path / "live.ipynb")
+    write_notebook(tmp_path, ASK)
 
     with lab_page(tmp_path, "live.ipynb") as page:
         requested = []
@@ -40,4 +51,38 @@ def test_the_live_view_grows_finishes_and_is_saved(sse_server, tmp_path):
     exported, _ = HTMLExporter().from_filename(str(tmp_path / "live.ipynb"))
     assert "word99" in exported
     assert "A trial" in exported
-    assert "Streaming…" not in exported
+    assert "has not been updated" not in exported
+
+
+@pytest.mark.browser
+def test_clicks_outlast_redraws_and_a_restart_leaves_a_true_view(sse_server, tmp_path):
+    script = answer(
+        sources(paper(5, "A trial"), paper(6, "A review")), text(cite("One", 5), cite(" two", 6), " so", ".")
+    )
+    for _ in range(2):
+        sse_server.add_answer(script)
+    sse_server.faults = [None, Quiet(frames=len(script) - 3)]
+    write_notebook(tmp_path, "import ssepipe\nawait ssepipe.Vera().ask('x').result()", ASK)
+
+    with lab_page(tmp_path, "live.ipynb", viewport={"width": 1200, "height": 1200}) as page:
+        expect.set_options(timeout=30_000)
+        command(page, "notebook:run-all-cells")
+        finished, live = (page.locator(".jp-OutputArea .ssepipe").nth(index) for index in range(2))
+        expect(live).to_contain_text("two[2] so")
+        for number in (2, 1):
+            finished.locator("sup a").nth(number - 1).click()
+            expect_highlighted(finished, number)
+
+        for number in (2, 1):
+            link = live.locator("sup a").nth(number - 1)
+            link.hover()
+            page.mouse.down()
+            page.wait_for_function("link => !link.isConnected", arg=link.element_handle())
+            page.mouse.up()
+            page.wait_for_function("link => !link.isConnected", arg=link.element_handle())
+            expect_highlighted(live, number)
+
+        expect(live.locator(".sp-stale .sp-warning")).to_be_hidden()
+        page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        expect(live.locator(".sp-stale .sp-warning")).to_be_visible()
+        expect(live).to_contain_text("It is not the whole answer.")

@@ -1,5 +1,6 @@
 """The live view, in a real kernel."""
 
+import re
 import time
 
 import pytest
@@ -22,7 +23,7 @@ class Kernel:
         def see(message):
             nonlocal interrupt_on
             messages.append(message)
-            if interrupt_on and interrupt_on in html_of(message):
+            if interrupt_on and re.search(interrupt_on, html_of(message)):
                 interrupt_on = None
                 self._manager.interrupt_kernel()
 
@@ -77,8 +78,8 @@ def test_one_view_grows_in_its_own_cell_at_a_bounded_rate(kernel, server, call):
     updates = of_type(messages, "display_data", "update_display_data")
     assert len({message["content"]["transient"]["display_id"] for message in updates}) == 1
     first, *live, last = views(messages)
-    assert "Waiting…" in first
-    assert any(0 < view.count("word") < 200 and "Streaming…" in view for view in live)
+    assert "Waiting as of" in first
+    assert any(0 < view.count("word") < 200 and "Streaming as of" in view for view in live)
     assert not any("INCOMPLETE" in view for view in live)
     assert len(live) <= seconds / 0.2
     assert "Completed" in last
@@ -97,6 +98,15 @@ def test_interrupting_closes_the_connection_and_keeps_the_partial_result(kernel,
     assert len(server.requests) == 1
 
 
+def test_the_clock_of_a_quiet_stream_keeps_running_and_stops_with_it(kernel, server):
+    server.faults = [Stall(frames=4)]
+    server.add_answer(answer(text("Take 5", "00 mg")))
+    *live, last = views(kernel.run("await vera.ask('x').show()", interrupt_on=">([2-9]|[0-9]{2}) s<"))
+    assert len({re.search(r">(\d+) s<", view)[1] for view in live if "Take 5" in view}) > 1
+    assert "<script" not in last
+    assert views(kernel.run("import asyncio; await asyncio.sleep(1.2)")) == []
+
+
 def test_withdrawn_text_disappears_and_activity_shows(kernel, server):
     draft = [{"type": "text-start", "id": "t"}, {"type": "text-delta", "id": "t", "delta": "A wrong draft"}]
     progress = novo("progress", "progress", text="Counting rows", phase="tool")
@@ -106,7 +116,9 @@ def test_withdrawn_text_disappears_and_activity_shows(kernel, server):
     server.faults = [Cut(frames=script.index(restart)), Refuse(503, retry_after=1)]
     *live, last = views(kernel.run("result = await novo.run('run_1').show()"))
 
-    assert any(all(s in view for s in ("A wrong draft", "Counting rows", "search", "Reconnecting…")) for view in live)
+    assert any(
+        all(s in view for s in ("A wrong draft", "Counting rows", "search", "Reconnecting as of")) for view in live
+    )
     assert "Right" in last
     assert "2 reconnects" in last
     assert "draft" not in last

@@ -5,6 +5,7 @@ import io
 import json
 import re
 
+import attrs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +14,9 @@ from rich.console import Console
 import ssepipe
 from ssepipe.cli.json_output import result_line
 from ssepipe.cli.plain import Following, plain_text
+from ssepipe.operators.answer.timeline import Span
 from ssepipe.sinks import Terminal
+from ssepipe.sinks.live.terminal import footer
 from ssepipe.sinks.live.terminal.views import Finished, Running
 from ssepipe.testing import answer, cite, novo, paper, run, sources, text, tool
 
@@ -131,6 +134,8 @@ def test_a_run_is_told_in_order(sse_server):
     told = ["made-up run", "✓ read_file sales.csv", "✗ read_file notes.md", "Two workers", "You › Add a", "Summary"]
     places = [shown.index(words) for words in [*told, "✓ Check the totals", "COMPLETED"]]
     assert places == sorted(places)
+    assert "stale_read: Read it again." in shown
+    assert "29¢ (16¢ for 2 turns, 13¢ for workers)" in shown
 
 
 @pytest.mark.parametrize(("tools", "words"), [(["medcalc"], "Sample Risk Score"), (["patientHandout"], "with food")])
@@ -150,10 +155,28 @@ async def test_streams_share_a_terminal_that_is_a_file(sse_server):
 def test_a_run_that_waits_for_a_person_says_so(capsys):
     asked = novo("input-requested", id="i", toolName="publish", request={"preview": "Publish report.md"})
     result, following = result_of([asked]), Following()
-    following.look(result)
-    following.look(result)
+    following.update(result)
+    following.update(result)
     assert capsys.readouterr() == ("", "ssepipe: the run waits for a reply: publish\n")
     assert "Waiting for approval: Publish report.md" in running(result)
+
+
+def test_the_clock_and_the_countdown_run_between_updates():
+    result = result_of(answer("So far")[:-1])
+    wait = Span("reconnect", "", "too many requests (HTTP 429)", start=1001, until=1031)
+    line = footer.activity(attrs.evolve(result, timeline=[wait], info=attrs.evolve(result.info, started_at=1000)))
+    assert [line(now).plain for now in (1001, 1029.5, 1065)] == [
+        "1 s · Retrying in 30 s: too many requests (HTTP 429)",
+        "29 s · Retrying in 2 s: too many requests (HTTP 429)",
+        "1 min 5 s · Reconnecting: too many requests (HTTP 429)",
+    ]
+
+
+def test_a_call_that_waits_for_approval_says_so_also_after_the_stream_stopped():
+    asked = novo("input-requested", id="i", toolName="publish", toolCallId="c", request={"kind": "approval_request"})
+    result = result_of([novo("run-meta"), *tool("publish", {"path": "a.md"}, id="c"), asked])
+    assert "? publish a.md  needs approval" in running(result)
+    assert "? publish a.md  needs approval" in finished(result)
 
 
 def test_a_cut_is_marked_where_the_text_stops():

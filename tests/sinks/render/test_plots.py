@@ -25,8 +25,17 @@ async def test_the_timeline_has_a_bar_for_every_span(sse_server, ax):
     async with ssepipe.Novo() as novo:
         results = await novo.tree("run_sample").results()
     ssepipe.plot_timeline(results, ax=ax)
-    assert {"steps", "read_file", "Check the totals", "reconnects", "worker_1 · steps"} <= set(rows(ax))
-    assert [text.get_text() for text in ax.get_legend().texts] == ["step", "tool", "pause", "worker", "reconnect"]
+    assert rows(ax) == [
+        *["steps", "read_file", "read_file (failed)", "edit_file (failed)", "terminal", "browser"],
+        *["terminal (withdrawn)", "publish", "wait for a reply to publish", "reconnects"],
+        *["worker_1: Check the totals", "worker_1 · steps", "worker_1 · read_file"],
+        *["worker_2: Review the wording", "worker_2 · steps", "worker_2 · read_file"],
+        *["worker_3: Recount one region", "worker_3 · steps", "worker_3 · read_file"],
+    ]
+    legend = [text.get_text() for text in ax.get_legend().texts]
+    assert legend == ["step", "tool", "pause", "worker", "reconnect", "failed", "withdrawn"]
+    done, failed, withdrawn = (tuple(ax.collections[row].get_facecolor()[0]) for row in (1, 2, 6))
+    assert len({done, failed, withdrawn}) == 3
     widths = [path.get_extents().width for bars in ax.collections for path in bars.get_paths()]
     lengths = [span.end - span.start for result in results for span in result.timeline]
     assert sorted(widths) == pytest.approx(sorted(lengths))
@@ -36,8 +45,14 @@ async def test_names_stay_text_and_the_status_shows(sse_server, ax):
     sse_server.add_run("run_1", run(tool("$\\nonsense{$"), status="failed"))
     async with ssepipe.Novo() as novo:
         ssepipe.plot_timeline(await novo.run("run_1").result(check=False), ax=ax)
-    assert "$\\nonsense{$" in rows(ax)
+    assert "$\\nonsense{$ (unfinished)" in rows(ax)
     assert ax.get_title("right") == "FAILED"
+
+
+async def test_denied_calls_and_failed_workers_are_named(sse_server, ax):
+    async with ssepipe.Novo() as novo:
+        ssepipe.plot_timeline(await novo.run("run_troubled").result(check=False), ax=ax)
+    assert {"publish (denied)", "worker_1: Check the totals (failed)"} <= set(rows(ax))
 
 
 def test_an_empty_timeline(ax):

@@ -258,3 +258,30 @@ def test_a_page_names_its_encoding_and_forbids_loading_anything():
     assert page.find(".//meta[@charset]").get("charset") == "utf-8"
     assert "default-src 'none'" in page.find(".//meta[@http-equiv]").get("content")
     assert text_of(page.find(".//p")) == "≥65 {years}"
+
+
+def asking(question, *pieces):
+    result = result_of(*pieces)
+    return attrs.evolve(result, info=attrs.evolve(result.info, question=question))
+
+
+@pytest.mark.parametrize("page", [False, True])
+def test_html_is_ascii(page):
+    html = asking("Für 𝛼?", sources(paper(5, "β-blockers")), cite("≥65 µg", 5)).to_html(page=page)
+    assert html.isascii()
+    assert all(words in text_of(parsed(html)) for words in ("Für 𝛼?", "≥65 µg", "β-blockers"))
+
+
+@each_view
+@pytest.mark.parametrize("question", [*LIVE, "Labs:\n- eGFR <30\n\n# K 5*2\n===\n[^1]: x\\", "a\\\nb"])
+def test_the_question_comes_before_the_answer_as_text(view, question):
+    shown = view(asking(question, "Rest."))
+    assert_inert(shown)
+    assert text_of(shown).endswith(" ".join(question.split()) + " Rest.")
+
+
+def test_a_page_is_titled_with_its_question_unless_that_is_left_out():
+    result = asking("Is </title> safe?", tool("patientHandout", {"title": "Your guide", "content": "Rest."}))
+    assert parsed(result.to_html(page=True)).find(".//title").text == "Is </title> safe?"
+    assert parsed(result.to_html(page=True, question=False)).find(".//title").text == "Your guide"
+    assert "safe?" not in result.to_html(page=True, question=False) + result.to_markdown(question=False)

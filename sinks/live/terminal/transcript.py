@@ -1,4 +1,4 @@
-"""An answer in the order it was told: text, tool calls and the user's interjections."""
+"""An answer in the order of its arrival: text, reasoning, tool calls and the user's messages."""
 
 import re
 from bisect import bisect_right
@@ -15,6 +15,7 @@ from rich.text import Text
 from ssepipe.operators.answer.message.values import Message, ToolCall
 from ssepipe.operators.answer.result import Document, Result
 from ssepipe.sinks.live.terminal.prose import Prose
+from ssepipe.sinks.render.activity import NEEDS_ANSWER, NEEDS_APPROVAL, ToolStates, failure_reason
 from ssepipe.sinks.render.body import (
     answer_tokens,
     card_facts,
@@ -27,24 +28,25 @@ from ssepipe.sinks.render.plain import clipped, one_line
 from ssepipe.sinks.render.references import Reference
 
 _FENCE = re.compile(r"^ {0,3}```", re.MULTILINE)
-_LONGEST_NOTE = 200
+_MAX_NOTE_LENGTH = 200
 _END = attrgetter("end")
-_TOOL_STATES = {
-    "output-available": ("✓", "green", ""),
-    "output-error": ("✗", "red", "failed"),
-    "output-denied": ("✗", "yellow", "denied"),
-    "approval-requested": ("?", "yellow", "waits for approval"),
+_TOOL_ICONS = {
+    "done": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "denied": ("✗", "yellow"),
+    NEEDS_APPROVAL: ("?", "yellow"),
+    NEEDS_ANSWER: ("?", "yellow"),
 }
 
 
-class Stretch(NamedTuple):
-    """A stretch of `Result.text` that nothing interrupts."""
+class TextRange(NamedTuple):
+    """A range of `Result.text` that nothing interrupts."""
 
     start: int
     end: int
 
 
-class Interjection(NamedTuple):
+class UserMessage(NamedTuple):
     text: str
 
 
@@ -52,51 +54,52 @@ class Reasoning(NamedTuple):
     text: str
 
 
-Beat = Stretch | Interjection | Reasoning | ToolCall
+Item = TextRange | UserMessage | Reasoning | ToolCall
 
 
-def beats(result: Result) -> list[Beat]:
+def items_of(result: Result) -> list[Item]:
     """Cheap to list, so that a view can draw only those that it has room for."""
-    told: list[Beat] = []
+    items: list[Item] = []
     user_turns = deque(result.run.user_turns if result.run else ())
     documents = {document.kind for document in result.documents}
     at, steps, interrupted = 0, 0, True
     for part in result.message.parts:
         kind = part["type"]
         if kind == "text" and part["text"]:
-            last = told[-1] if told and not interrupted else None
-            start = last.start if isinstance(last, Stretch) and told.pop() else at
+            last = items[-1] if items and not interrupted else None
+            start = last.start if isinstance(last, TextRange) and items.pop() else at
             at += len(part["text"])
-            told.append(Stretch(start, at))
+            items.append(TextRange(start, at))
             interrupted = False
         elif kind == "step-start":
             while user_turns and user_turns[0].after_steps <= steps:
-                told.append(Interjection(user_turns.popleft().text))
+                items.append(UserMessage(user_turns.popleft().text))
             steps, interrupted = steps + 1, True
         elif kind == "reasoning" and part.get("text"):
-            told.append(Reasoning(part["text"]))
+            items.append(Reasoning(part["text"]))
         elif ToolCall.is_in(part) and (call := ToolCall.of(part)).name not in documents:
-            told.append(call)
-    return told + [Interjection(turn.text) for turn in user_turns]
+            items.append(call)
+    return items + [UserMessage(turn.text) for turn in user_turns]
 
 
-class Story:
-    """Draws beats. With `longest`, only about so many characters from the end of each stretch."""
+class Transcript:
+    """Draws items. A running view gives `longest`, and gets only about so many characters from the end of each text."""
 
     def __init__(self, result: Result, numbered: list[Reference], longest: int | None = None) -> None:
         self._result, self._numbers, self._longest = result, source_numbers(numbered), longest
+        self._states = ToolStates(result, live=longest is not None)
         self._marks = {name: sorted(getattr(result, name), key=_END) for name in ("citations", "passages")}
 
-    def draw(self, beat: Beat) -> RenderableType:
-        match beat:
-            case Stretch():
-                return Prose(answer_tokens(self._excerpt(beat), self._numbers))
-            case Interjection():
-                return Text.assemble(("You › ", "bold blue"), (one_line(beat.text), "blue"))
+    def draw(self, item: Item) -> RenderableType:
+        match item:
+            case TextRange():
+                return Prose(answer_tokens(self._excerpt(item), self._numbers))
+            case UserMessage():
+                return Text.assemble(("You › ", "bold blue"), (one_line(item.text), "blue"))
             case Reasoning():
-                return _note(("· thinking ", "dim"), (one_line(beat.text[:_LONGEST_NOTE]), "dim italic"))
+                return _note(("· thinking ", "dim"), (one_line(item.text[:_MAX_NOTE_LENGTH]), "dim italic"))
             case ToolCall():
-                return _tool_line(beat)
+                return _tool_line(item, self._states.of(item))
 
     def attachments(self) -> Iterator[RenderableType]:
         """The cards and documents."""
@@ -111,9 +114,9 @@ class Story:
         body = Prose(document_tokens(document, self._numbers))
         return Group(Text(document_title(document), "bold"), Text(), body, *facts)
 
-    def _excerpt(self, stretch: Stretch) -> Result:
-        """The result with only this stretch of text, and the marks in it."""
-        result, (start, end) = self._result, stretch
+    def _excerpt(self, text_range: TextRange) -> Result:
+        """The result with only this range of text, and the marks in it."""
+        result, (start, end) = self._result, text_range
         opening = ""
         if self._longest and end - start > self._longest:
             cut = end - self._longest
@@ -134,12 +137,11 @@ class Story:
         return attrs.evolve(result, text=text, message=Message("", []), cards=cards, **moved)
 
 
-def _tool_line(call: ToolCall) -> Text:
-    icon, colour, remark = _TOOL_STATES.get("output-error" if call.error else call.state, ("○", "dim", ""))
-    if call.error:
-        remark = one_line(call.error.message or call.error.code) or remark
+def _tool_line(call: ToolCall, state: str) -> Text:
+    icon, colour = _TOOL_ICONS.get(state, ("○", "dim"))
+    remark = "" if state in ("done", "running") else failure_reason(call) or state
     values = call.input.values() if isinstance(call.input, dict) else [call.input]
-    given = clipped(", ".join(map(one_line, values)), 48 if remark else _LONGEST_NOTE)
+    given = clipped(", ".join(map(one_line, values)), 48 if remark else _MAX_NOTE_LENGTH)
     return _note((f"{icon} ", colour), one_line(call.name), (f" {given}", "dim"), (f"  {remark}", colour))
 
 

@@ -4,7 +4,7 @@ from ssepipe.operators.chunks import Chunk, Event, Restarted
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.protocol.translator import DONE_EVENT, Translator
 from ssepipe.operators.state.progress import Progress
-from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.errors import ProtocolError, UsageError
 
 
 class Translation(Stage[Chunk, Chunk]):
@@ -22,8 +22,11 @@ class Translation(Stage[Chunk, Chunk]):
             origin, first = item.origin, len(out)
             if origin is None or origin.progress is not self._progress:
                 self._begin(item)
+            self._count += 1
             try:
                 self._translator.done(out) if item.type == DONE_EVENT else self._translator.feed(item, out)
+            except (ProtocolError, LookupError, TypeError) as error:
+                raise self._broken(item, error) from error
             finally:
                 for at in range(first, len(out)):
                     out[at].origin = origin
@@ -32,6 +35,12 @@ class Translation(Stage[Chunk, Chunk]):
         if event.origin is None or event.origin.progress.dialect.translator is None:
             raise UsageError("translate() needs the events of a decode() whose dialect has a translator")
         self._progress, self._translator = event.origin.progress, event.origin.progress.dialect.translator()
+        self._count = 0
+        self._translator.start(self._progress.info)
+
+    def _broken(self, event: Event, error: Exception) -> ProtocolError:
+        cause = error.cause if isinstance(error, ProtocolError) else f"its translator raised {type(error).__name__}"
+        return ProtocolError(f"event {self._count} ({event.type[:60]}) is broken: {cause}")
 
 
 def translate() -> Operator[Chunk, Chunk]:

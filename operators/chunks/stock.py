@@ -41,6 +41,8 @@ class Abort(Chunk):
 class Error(Chunk):
     type = "error"
     error_text: str
+    code: str | None = attrs.field(default=None, init=False)
+    """The service's own code, where a translator has set it."""
 
 
 @attrs.define

@@ -85,6 +85,8 @@ class Dialect:
     """The request that goes on from a position, given the one that opened the stream. None if there is none."""
     resumes: Literal["id", "cursor", "count", "start", "never"] = "id"
     """Where a resumed connection starts, which decides how repeats are dropped."""
+    fallback: Callable[[Request, Position], Request | None] = never
+    """Takes the place of `resume` once that has been refused for good: another way to get the rest."""
     recover: Callable[[Refused, Request], Recovery] = recover_if_transient
     """What to do about a refusal, given the opening request."""
     not_taken: Callable[[Refused], bool] = refused_for_key_or_rate

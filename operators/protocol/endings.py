@@ -50,7 +50,7 @@ class FinishEnding(Ending):
 
     def see(self, chunk: Chunk) -> None:
         if isinstance(chunk, Error):
-            self._decide(Outcome(Status.FAILED, f"the service reported an error: {chunk.error_text}"))
+            self._decide(Outcome(Status.FAILED, f"the service reported an error: {chunk.error_text}", chunk.code))
         elif isinstance(chunk, Abort):
             reason = f": {chunk.reason}" if chunk.reason else ""
             self._decide(Outcome(Status.CANCELLED, f"the service cancelled the answer{reason}"))

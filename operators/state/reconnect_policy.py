@@ -5,6 +5,7 @@ from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.state.request_state import RequestEvent, RequestState
 from ssepipe.operators.state.retry_budget import Attempt, RetryBudget
 from ssepipe.operators.values.errors import (
+    KEY_REFUSED,
     Dropped,
     Failed,
     Incomplete,
@@ -28,7 +29,7 @@ class ReconnectPolicy:
         self._opening: Request | None = None  # stays None for a source that is not HTTP
         self._sent_by_an_earlier_run = progress.request is not RequestState.UNSENT
         self._sent_question = False  # in the latest request
-        self._asked_again = False
+        self._asked_again = self._fell_back = False
         self._retry_hint = 0.0
 
     @property
@@ -113,6 +114,10 @@ class ReconnectPolicy:
     def _recover(self, recovery: Recovery, refusal: Refused, opening: Request) -> None:
         if recovery is Recovery.FAIL:
             raise self._given_up(refusal, "the service lost the conversation", Failed)
+        may_fall_back = not self._fell_back and refusal.http_status not in KEY_REFUSED
+        if may_fall_back and self._progress.dialect.fallback(opening, self._progress.position()):
+            self._fell_back = True
+            return
         lost = recovery is Recovery.ASK_AGAIN
         wanted = (lost and not self._sent_by_an_earlier_run) or self._retry.ask_again
         if wanted and not opening.repeatable and self._ask_again():
@@ -127,7 +132,8 @@ class ReconnectPolicy:
     def _resuming(self) -> bool:
         if self.asking_again:
             return False
-        return self._progress.request is not RequestState.UNSENT or self._progress.delivered.cursor is not None
+        sent = self._progress.request is not RequestState.UNSENT
+        return sent or self._fell_back or self._progress.delivered.cursor is not None
 
     @property
     def _begun(self) -> bool:
@@ -135,14 +141,15 @@ class ReconnectPolicy:
 
     def _resume_request(self, opening: Request) -> Request | None:
         try:
-            return self._progress.dialect.resume(opening, self._progress.position())
+            dialect = self._progress.dialect
+            return (dialect.fallback if self._fell_back else dialect.resume)(opening, self._progress.position())
         except UsageError as error:  # the service chose the id, so this is not the user's mistake
             raise Incomplete(f"the answer cannot be resumed: {error.cause}") from None
 
     def _ask_again(self) -> bool:
         if self._asked_again:
             return False
-        self._asked_again = True
+        self._asked_again, self._fell_back = True, False
         self._progress.note(RequestEvent.ASK_AGAIN)
         self._budget = RetryBudget(self._retry, reached=0)
         return True

@@ -15,6 +15,7 @@ from ssepipe.operators.values.limits import Limits
 from ssepipe.sinks.files.recorder import MARK
 
 _PADDED_CURSOR = re.compile(rb"^(id: ?\d+) +$", re.MULTILINE)
+_BARE_JSON = re.compile(rb"^(?:error: ?)?\{", re.MULTILINE)
 
 
 def whole_frames(reads: Iterable[bytes], limits: Limits) -> Iterator[bytes]:
@@ -49,6 +50,8 @@ def _is_whole(block: bytes) -> bool:
     # Lines of whole events with no blank line between them are passed on too, for `decode` to refuse.
     texts = [event.payload for event in _parsed(block)]
     texts += [text.partition(b"\n")[0] for text in texts]
+    if not texts and _BARE_JSON.search(block):  # no frame, but a dialect's `preprocess` may find an error in it
+        return True
     if block.startswith(MARK):
         texts.append(block.removeprefix(MARK).partition(b" ")[2])
     return any(text == DONE or json_object(text) is not None for text in texts)

@@ -38,7 +38,7 @@ def _checked_head(file: CaptureFile) -> Head:
     opening = b"".join(itertools.islice(file.reads(), _SAMPLE))
     head = read_head(opening)
     body = opening[head.size :]
-    if head.size <= len(BOM_UTF8) and not body.strip():
+    if head.size <= len(BOM_UTF8) and not body.strip() and body.count(b"\n") < 2:  # blank lines are keepalives
         raise UsageError(f"the capture {file.name} is empty")
     if head.accepted and (reason := why_no_stream(body)):
         raise UsageError(f"the capture {file.name} {reason}")

@@ -16,7 +16,8 @@ nav:
       - Vera: vera.md
       - Novo: novo.md
       - AI SDK: ai-sdk.md
-      - Writing a dialect: dialects.md
+      - OpenAI, Anthropic and Gemini: models.md
+      - Add a dialect: dialects.md
   - Storing:
       - Sinks: sinks/index.md
       - Stores: sinks/stores.md

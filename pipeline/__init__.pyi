@@ -12,10 +12,15 @@ from .capture import from_file as from_file
 from .capture import replay as replay
 from .clients.ai_sdk import AiSdk as AiSdk
 from .clients.ai_sdk_chat import Chat as Chat
+from .clients.anthropic import Anthropic as Anthropic
 from .clients.base import AskOptions as AskOptions
 from .clients.base import Client as Client
 from .clients.base import ClientOptions as ClientOptions
+from .clients.gemini import Gemini as Gemini
+from .clients.model import ModelClient as ModelClient
 from .clients.novo import Novo as Novo
+from .clients.openai import OpenAIChat as OpenAIChat
+from .clients.openai import OpenAIResponses as OpenAIResponses
 from .clients.vera import Vera as Vera
 from .clients.workflow import Workflow as Workflow
 from .http.transport import from_http as from_http

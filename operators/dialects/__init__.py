@@ -7,17 +7,26 @@ import lazy_loader
 from ssepipe.operators.answer.details import Details
 from ssepipe.operators.protocol.dialect import PLAIN, Dialect, Recovery, never
 from ssepipe.operators.protocol.endings import Ending, FinishEnding, StockEnding
+from ssepipe.operators.protocol.parts import CallWriter, Parts, PartWriter, TextWriter
 from ssepipe.operators.protocol.translator import Translator
 
 if TYPE_CHECKING:
     from ssepipe.operators.dialects.ai_sdk import AI_SDK, NUMBERED
+    from ssepipe.operators.dialects.anthropic import ANTHROPIC
+    from ssepipe.operators.dialects.gemini import GEMINI
     from ssepipe.operators.dialects.novo import NOVO, NOVO_WORKER
+    from ssepipe.operators.dialects.openai_chat import OPENAI_CHAT
+    from ssepipe.operators.dialects.openai_responses import OPENAI_RESPONSES
     from ssepipe.operators.dialects.vera import VERA
     from ssepipe.operators.dialects.workflow import WORKFLOW
 else:  # each on first use, so that nobody pays for another service's classes
     _DIALECTS = {
         "ai_sdk": ["AI_SDK", "NUMBERED"],
         "novo": ["NOVO", "NOVO_WORKER"],
+        "anthropic": ["ANTHROPIC"],
+        "gemini": ["GEMINI"],
+        "openai_chat": ["OPENAI_CHAT"],
+        "openai_responses": ["OPENAI_RESPONSES"],
         "vera": ["VERA"],
         "workflow": ["WORKFLOW"],
     }
@@ -25,18 +34,26 @@ else:  # each on first use, so that nobody pays for another service's classes
 
 __all__ = [
     "AI_SDK",
+    "ANTHROPIC",
+    "GEMINI",
     "NOVO",
     "NOVO_WORKER",
     "NUMBERED",
+    "OPENAI_CHAT",
+    "OPENAI_RESPONSES",
     "PLAIN",
     "VERA",
     "WORKFLOW",
+    "CallWriter",
     "Details",
     "Dialect",
     "Ending",
     "FinishEnding",
+    "PartWriter",
+    "Parts",
     "Recovery",
     "StockEnding",
+    "TextWriter",
     "Translator",
     "never",
 ]

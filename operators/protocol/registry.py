@@ -17,6 +17,10 @@ _BUNDLED = {
     "vera": "vera:VERA",
     "novo-worker": "novo:NOVO_WORKER",
     "novo": "novo:NOVO",
+    "openai-chat": "openai_chat:OPENAI_CHAT",
+    "openai-responses": "openai_responses:OPENAI_RESPONSES",
+    "anthropic": "anthropic:ANTHROPIC",
+    "gemini": "gemini:GEMINI",
 }
 
 

@@ -4,15 +4,13 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ssepipe.cli import options as o
+from ssepipe.cli.askers import asker
 from ssepipe.cli.exits import Exit, run
-
-if TYPE_CHECKING:
-    from ssepipe.clients.base import ClientOptions
 
 app = typer.Typer(
     help="Read AI agents' event streams: the whole answer exactly once, or a clear error.",
@@ -50,6 +48,9 @@ def demo(pace: o.Pace = 0.035, seed: o.Seed = 0) -> None:
 @app.command()
 def ask(
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="The question, or - to read it from stdin.")],
+    service: o.Service = None,
+    model: o.Model = None,
+    body: o.Body = None,
     url: o.Url = None,
     base_url: o.BaseUrl = None,
     thread: Annotated[
@@ -71,7 +72,7 @@ def ask(
     retries: o.Retries = None,
     idle_timeout: o.IdleTimeout = None,
 ) -> None:
-    """Ask Vera or an AI SDK endpoint. Vera's key comes from VERA_API_KEY."""
+    """Ask Vera, a model or an AI SDK endpoint. Keys come from the usual variables."""
     from ssepipe.cli.answers import Output, show
 
     output = Output.chosen(json=json, chunks=chunks, plain=plain)
@@ -84,7 +85,17 @@ def ask(
     connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
 
     async def command() -> Exit:
-        client, asked_with = _asker(url, base_url, connection, tools, suggestions, thread)
+        client, asked_with = asker(
+            connection,
+            service=service,
+            model=model,
+            body=body,
+            url=url,
+            base_url=base_url,
+            tools=tools,
+            suggestions=suggestions,
+            thread=thread,
+        )
         stored_as = {} if name is None else {"key": name, "again": again}
         return await show(client.ask(question, **asked_with, **stored_as), output, into)
 
@@ -149,6 +160,9 @@ def replay(
 @app.command()
 def batch(
     file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, XLSX, JSONL or text, or - for stdin.")],
+    service: o.Service = None,
+    model: o.Model = None,
+    body: o.Body = None,
     url: o.Url = None,
     base_url: o.BaseUrl = None,
     runs: Annotated[bool, typer.Option("--runs", help="The file holds the ids of Novo runs.")] = False,
@@ -185,12 +199,22 @@ def batch(
 
     async def command() -> Exit:
         if runs:
+            o.refuse_given("with --runs", service=service, model=model, body=body)
             o.refuse_given("with --runs", url=url, tool=tools, suggestions=suggestions, again=again)
             client = Novo(base_url=base_url, **connection)
             return await run_batch(client, client.run_many(rows, **given), output, stored=bool(into))
-        asker, asked_with = _asker(url, base_url, connection, tools, suggestions)
-        many = asker.ask_many(rows, again=again, **asked_with, **given)
-        return await run_batch(asker, many, output, stored=bool(into))
+        asking, asked_with = asker(
+            connection,
+            service=service,
+            model=model,
+            body=body,
+            url=url,
+            base_url=base_url,
+            tools=tools,
+            suggestions=suggestions,
+        )
+        many = asking.ask_many(rows, again=again, **asked_with, **given)
+        return await run_batch(asking, many, output, stored=bool(into))
 
     run(command)
 
@@ -213,24 +237,3 @@ def _read_stdin() -> str:
         return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise typer.TyperException("the text on stdin is not UTF-8") from None
-
-
-def _asker(
-    url: str | None,
-    base_url: str | None,
-    connection: "ClientOptions",
-    tools: list[str] | None,
-    suggestions: bool,
-    thread: str | None = None,
-) -> tuple[Any, dict[str, Any]]:
-    """The client, and what to ask each question with."""
-    import ssepipe
-
-    if url is None:
-        return ssepipe.Vera(base_url=base_url, **connection), {
-            "thread_id": thread,
-            "tools": tools,
-            "suggestions": suggestions,
-        }
-    o.refuse_given("with --url", base_url=base_url, thread=thread, tool=tools, suggestions=suggestions)
-    return ssepipe.AiSdk(url, **connection), {}

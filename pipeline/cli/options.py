@@ -24,8 +24,14 @@ Chunks = Annotated[bool, typer.Option("--chunks", help="Print each chunk as a li
 Plain = Annotated[bool, typer.Option("--plain", help="Print plain text, as in a pipe.")]
 
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask this AI SDK chat endpoint, not Vera.")]
+Service = Annotated[
+    str | None,
+    typer.Option("--service", metavar="NAME", help="openai-chat, openai-responses, anthropic or gemini, not Vera."),
+]
+Model = Annotated[str | None, typer.Option("--model", metavar="NAME", help="The model to ask at --service.")]
+Body = Annotated[str | None, typer.Option("--body", metavar="JSON", help="More fields for the request, as an object.")]
 BaseUrl = Annotated[
-    str | None, typer.Option("--base-url", metavar="URL", help="In place of VERA_BASE_URL or NOVO_BASE_URL.")
+    str | None, typer.Option("--base-url", metavar="URL", help="The service's address, in place of its variable.")
 ]
 Tools = Annotated[
     list[str] | None, typer.Option("--tool", metavar="NAME", help="A tool that Vera may use. Repeatable.")

@@ -10,6 +10,7 @@ import threading
 import uvicorn
 from pydantic_ai import Agent, DeferredToolRequests, Tool
 from pydantic_ai.models.test import TestModel
+from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 from starlette.applications import Starlette
 from starlette.routing import Route
@@ -23,11 +24,16 @@ def delete_file(path: str):
     return {"deleted": path}
 
 
-def route(path, tool, reply):
+def fail():
+    raise RuntimeError("out of order")
+
+
+def route(path, tool, reply, adapter=VercelAIAdapter):
     agent = Agent(TestModel(custom_output_text=reply), tools=[tool], output_type=[str, DeferredToolRequests])
 
     async def chat(request):
-        return await VercelAIAdapter.dispatch_request(request, agent=agent, sdk_version=7)
+        options = {"sdk_version": 7} if adapter is VercelAIAdapter else {}
+        return await adapter.dispatch_request(request, agent=agent, **options)
 
     return Route(path, chat, methods=["POST"])
 
@@ -36,6 +42,8 @@ if __name__ == "__main__":
     routes = [
         route("/api/chat", Tool(weather), "It is 21 °C and sunny 🌞 today."),
         route("/api/approval", Tool(delete_file, requires_approval=True), "That is settled."),
+        route("/ag-ui", Tool(weather), "It is 21 °C and sunny 🌞 today.", AGUIAdapter),
+        route("/ag-ui/broken", Tool(fail), "Never said.", AGUIAdapter),
     ]
     server = uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_level="warning"))
     listener = socket.create_server(("127.0.0.1", 0))

@@ -1,0 +1,1 @@
+"""What the dialects of the model APIs share."""

@@ -1,0 +1,32 @@
+"""The dialect that those of the model APIs are variants of."""
+
+from ssepipe.operators.dialects.models.bare_json import frame_bare_json
+from ssepipe.operators.dialects.models.fields import lookup
+from ssepipe.operators.protocol.dialect import Dialect, Recovery, never, recover_if_transient, refused_for_key_or_rate
+from ssepipe.operators.values.errors import Refused
+from ssepipe.operators.values.request import Request
+
+_NO_QUOTA = {"insufficient_quota", "billing_hard_limit_reached", "enforced_spend_limit_reached"}
+
+
+def _not_taken(refusal: Refused) -> bool:
+    """After a 500 or a gateway's timeout, the model may have started on the question."""
+    return refusal.http_status in (400, 404, 413, 422, 503, 529) or refused_for_key_or_rate(refusal)
+
+
+def _recover(refusal: Refused, opening: Request) -> Recovery:
+    """A rate limit passes, but an exhausted quota does not."""
+    error = lookup(refusal.detail, dict, "error")
+    codes = {refusal.code, lookup(error, str, "type"), lookup(error, str, "details", "error_code")}
+    return Recovery.GIVE_UP if codes & _NO_QUOTA else recover_if_transient(refusal, opening)
+
+
+MODEL_API = Dialect(
+    name="model-api",
+    resume=never,
+    resumes="never",
+    recover=_recover,
+    not_taken=_not_taken,
+    id_headers={"request_id": "x-request-id"},
+    preprocess=frame_bare_json,
+)

@@ -1,0 +1,40 @@
+"""The client for Google's Gemini."""
+
+import re
+
+from yarl import URL
+
+from ssepipe.clients.model import ModelClient
+from ssepipe.operators.dialects.gemini import GEMINI
+from ssepipe.operators.values.json_text import Json
+from ssepipe.operators.values.request import join_path
+
+_VERSION = re.compile(r"v\d+(?:(?:alpha|beta)\d*)?")
+
+
+class Gemini(ModelClient):
+    """Asks a model by the Gemini API, in version `v1beta` unless the base URL has another in its path.
+
+    The key defaults to GOOGLE_API_KEY or GEMINI_API_KEY, and the address to GOOGLE_GEMINI_BASE_URL. `ModelClient`
+    describes the arguments.
+    """
+
+    dialect = GEMINI
+    _VENDOR_URL = "https://generativelanguage.googleapis.com"
+    _URL_VARIABLE = "GOOGLE_GEMINI_BASE_URL"
+    _KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    _KEY_HEADER = ("x-goog-api-key", "")
+    _MESSAGES = "contents"
+
+    def _endpoint(self, model: str) -> tuple[URL, Json]:
+        version = () if any(map(_VERSION.fullmatch, self._base_url.parts)) else ("v1beta",)
+        name = model.split("/", 1) if model.startswith(("models/", "tunedModels/")) else ("models", model)
+        url = join_path(self._base_url, *version, *name)
+        url = url.with_path(f"{url.raw_path}:streamGenerateContent", encoded=True, keep_query=True)
+        return url.update_query(alt="sse"), {}
+
+    def _user_message(self, text: str) -> Json:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def _messages(self, rebuilt: Json) -> list[Json]:
+        return [{"role": "model", **rebuilt}] if rebuilt else []

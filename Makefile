@@ -7,7 +7,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 SERVICES := node postgres nginx jq browser
 ONLY_PYTHON := $(foreach marker,$(SERVICES) llama,not $(marker) and) not ray
 
-.PHONY: demo test test-slow test-services $(SERVICES:%=test-%) test-ray test-versions fuzz soak lint types tree docs bench
+.PHONY: demo test test-slow test-services $(SERVICES:%=test-%) test-llama test-ray test-versions fuzz soak lint types tree docs bench
 
 demo: .venv/.core
 	$(BIN)/ssepipe demo
@@ -27,6 +27,11 @@ test-node: tests/e2e/peers/node_modules
 test-services: .venv/.dev tests/e2e/peers/node_modules
 	.ci/system-packages $(SERVICES)
 	$(BIN)/pytest -n auto -m "$(subst $() , or ,$(SERVICES))"
+
+# Needs micromamba. Downloads llama.cpp and a model of 270 MB into build/llama.
+test-llama: .venv/.dev
+	.ci/llama
+	$(BIN)/pytest -m llama
 
 # Needs root: Ray runs only in a network namespace of its own.
 test-ray: .venv/.dev

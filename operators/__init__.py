@@ -15,6 +15,7 @@ from ssepipe.operators.parse_tool_input import PartialInput, parse_tool_input
 from ssepipe.operators.reconnect_on_eof import reconnect_on_eof
 from ssepipe.operators.resolve_citations import resolve_citations
 from ssepipe.operators.state.assembler import Assembler
+from ssepipe.operators.to_ui_stream import to_ui_stream
 from ssepipe.operators.translate import translate
 
 __all__ = [
@@ -40,5 +41,6 @@ __all__ = [
     "parse_tool_input",
     "reconnect_on_eof",
     "resolve_citations",
+    "to_ui_stream",
     "translate",
 ]

@@ -25,21 +25,21 @@ class Fold:
         self.writing = GrowingText()
         self._details, self._timeline = details, details.timeline
         self._problems: dict[str, None] = {}
-        self._reducer = Reducer(self._report, info.message, retires_ids=retires_ids)
+        self.reducer = Reducer(self._report, info.message, retires_ids=retires_ids)
         self._sources = {source.source_id: source for source in map(Source.from_wire, info.sources)}
         self._fields: dict[str, Any] = {}
 
     def add(self, chunk: c.Chunk) -> None:
         if isinstance(chunk, Mark):
-            if chunk.part < len(self._reducer.texts):  # else an operator in between dropped its part
-                self._reducer.texts[chunk.part].marks.append(chunk)
+            if chunk.part < len(self.reducer.texts):  # else an operator in between dropped its part
+                self.reducer.texts[chunk.part].marks.append(chunk)
             return
         self.writing_id = None
-        self._reducer.apply(chunk)
+        self.reducer.apply(chunk)
         self._details.see(chunk)
         self._timeline.see(chunk)
         if type(chunk) is c.TextDelta:
-            self.writing = self._reducer.open_part("text", chunk.id).text
+            self.writing = self.reducer.open_part("text", chunk.id).text
             if chunk.delta:
                 self.writing_id = chunk.id
                 self._fields.setdefault("first_token_at", self._timeline.now)
@@ -54,8 +54,8 @@ class Fold:
 
     def result(self, **given: Any) -> Result:
         """The answer so far. `given` are the fields that no chunk tells, such as `status` and `info`."""
-        message = self._reducer.message()
-        from_text = text_with_marks(self._reducer.standing_parts(), self._sources.values())
+        message = self.reducer.message()
+        from_text = text_with_marks(self.reducer.standing_parts(), self._sources.values())
         result = Result(
             message=message,
             tool_calls=[ToolCall.of(part) for part in message.parts if ToolCall.is_in(part)],

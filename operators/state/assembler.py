@@ -62,6 +62,12 @@ class Assembler:
             self._renamed = renamed
         return self._renamed or renamed
 
+    @property
+    def fold(self) -> Fold:
+        """The fold of the answer in hand. A withdrawal of everything starts another."""
+        self._fold = self._fold or self._new_fold()
+        return self._fold
+
     def feed(self, chunks: Iterable[Chunk]) -> None:
         """Add chunks, in their order."""
         origin, fold = self.origin, self._fold
@@ -96,9 +102,8 @@ class Assembler:
         if type(chunk) is Restarted:
             self._withdraw()
         self._types[chunk.type] += 1
-        self._fold = self._fold or self._new_fold()
-        self._fold.add(chunk)
-        return self._fold
+        (fold := self.fold).add(chunk)
+        return fold
 
     def _withdraw(self) -> None:
         self._timeline.finish_all()

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from ssepipe.operators import chunks as c
 from ssepipe.operators.answer.message.parts import DataPart, Part, TextPart
-from ssepipe.operators.answer.message.tools import Tools
+from ssepipe.operators.answer.message.tools import ToolPart, Tools
 from ssepipe.operators.answer.message.values import Message
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.values.json_text import Json
@@ -20,9 +20,9 @@ class Reducer:
         self.id = ""
         self.texts: list[TextPart] = []  # every text part that a chunk opened, withdrawn ones too
         self._metadata: Any = None
-        self._parts: list[Part] = []
+        self.parts: list[Part] = []
         self._step_starts: list[int] = []  # indexes into the parts
-        self._tools = Tools(self._parts.append, report)
+        self._tools = Tools(self.parts.append, report)
         self._open: dict[tuple[str, str], TextPart] = {}
         # For withdrawal by name: each id's latest step, and its parts there by kind. Tools keep their own.
         self._named: dict[str, tuple[int, dict[str, Part]]] = {}
@@ -34,7 +34,7 @@ class Reducer:
         return Message(self.id, [part.to_dict() for part in self.standing_parts()], copy.deepcopy(self._metadata))
 
     def standing_parts(self) -> list[Part]:
-        return [part for part in self._parts if not part.withdrawn]
+        return [part for part in self.parts if not part.withdrawn]
 
     def apply(self, chunk: c.Chunk) -> None:
         if handle := self._HANDLERS.get(type(chunk)):
@@ -44,7 +44,7 @@ class Reducer:
         elif isinstance(chunk, c.DataChunk):
             self._add_data(chunk)
         elif isinstance(chunk, _PART_CHUNKS):
-            self._parts.append(Part.of(chunk))
+            self.parts.append(Part.of(chunk))
         if isinstance(chunk, c.Withdrawal):
             for kind, part_id in chunk.superseded():
                 self._supersede(kind, part_id)
@@ -52,6 +52,14 @@ class Reducer:
     def open_part(self, kind: str, part_id: str) -> TextPart:
         """The open text or reasoning part with this id. Opens one if there is none."""
         return self._open.get((kind, part_id)) or self._new_part(kind, part_id)
+
+    def calls_changed_by(self, chunk: c.Chunk) -> list[ToolPart]:
+        """The standing tool parts that a chunk, once applied, may have changed."""
+        return (
+            [part for part in self._tools.named_by(chunk) if not part.withdrawn]
+            if type(chunk) in _TOOL_HANDLERS
+            else []
+        )
 
     def _new_part(self, kind: str, part_id: str) -> TextPart:
         part = TextPart({"type": kind, "state": "streaming"})
@@ -68,7 +76,7 @@ class Reducer:
         if step != len(self._step_starts):
             self._named[part_id] = len(self._step_starts), (parts := {})
         parts[kind] = part
-        self._parts.append(part)
+        self.parts.append(part)
 
     def _begin(self, chunk: c.TextStart | c.ReasoningStart) -> None:
         self._new_part(_kind(chunk), chunk.id).set_given(providerMetadata=chunk.provider_metadata)
@@ -95,7 +103,7 @@ class Reducer:
         if key and (earlier := self._data.get(key)) and not earlier.withdrawn:
             earlier.replace(chunk)
             return
-        self._parts.append(part := DataPart(chunk))
+        self.parts.append(part := DataPart(chunk))
         if key:
             self._data[key] = part
 
@@ -108,8 +116,8 @@ class Reducer:
             self._metadata = _merged(self._metadata, chunk.message_metadata)
 
     def _start_step(self, _: object = None) -> None:
-        self._step_starts.append(len(self._parts))
-        self._parts.append(Part({"type": "step-start"}))
+        self._step_starts.append(len(self.parts))
+        self.parts.append(Part({"type": "step-start"}))
         self._tools.step = len(self._step_starts)
 
     def _finish_step(self, chunk: c.FinishStep) -> None:
@@ -123,14 +131,14 @@ class Reducer:
 
     def _note_on_step(self, step: int, name: str, values: list[Any]) -> None:
         if step:
-            fields = self._parts[self._step_starts[step - 1]].fields
+            fields = self.parts[self._step_starts[step - 1]].fields
             fields[name] = [*fields.get(name, ()), *values]
 
     def _reset_step(self, _: c.ResetStep) -> None:
         first = self._step_starts[-1] + 1 if self._step_starts else 0
-        for part in self._parts[first:]:
+        for part in self.parts[first:]:
             part.withdrawn = True
-        del self._parts[first:]
+        del self.parts[first:]
         self._open.clear()
         self._tools.forget_inputs()
 
@@ -148,13 +156,13 @@ class Reducer:
         for fields in message["parts"]:
             if fields["type"] == "step-start":
                 self._start_step()
-                self._parts[-1].fields = fields
+                self.parts[-1].fields = fields
             elif "toolCallId" in fields:
                 self._tools.adopt(fields)
             elif fields["type"].startswith("data-") and "id" in fields:
                 self._add_data(c.Data(fields.get("data"), id=fields["id"], type=fields["type"]))
             else:
-                self._parts.append(Part(fields))
+                self.parts.append(Part(fields))
 
     _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], None]]] = {
         c.TextStart: _begin,

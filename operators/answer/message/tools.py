@@ -1,6 +1,7 @@
 """Tool calls in a message: one part per call, updated by its input, approval and output chunks."""
 
 from collections.abc import Callable
+from typing import Any
 
 from ssepipe.operators.answer.message.partial_json import ABSENT, parse_partial
 from ssepipe.operators.answer.message.parts import GrowingText, Part
@@ -75,6 +76,14 @@ class Tools:
     def latest(self, call_id: str) -> ToolPart | None:
         """The most recent part for a call, even if it was withdrawn."""
         return self._parts.get(call_id, [None])[-1]
+
+    def named_by(self, chunk: Any) -> list[ToolPart]:
+        """The parts that a tool chunk refers to."""
+        if isinstance(chunk, ToolApprovalResponse):
+            return [part] if (part := self._approvals.get(str(chunk.approval_id))) else []
+        if isinstance(chunk, ToolInputDelta):
+            return self._parts[chunk.tool_call_id][-1:] if chunk.tool_call_id in self._streaming else []
+        return self._in_this_step(chunk.tool_call_id) or [self._for_call(chunk.tool_call_id)]
 
     def forget_inputs(self) -> None:
         self._streaming.clear()

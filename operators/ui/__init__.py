@@ -1,0 +1,1 @@
+"""Writes a message as the AI SDK's UI message stream."""

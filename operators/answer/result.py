@@ -22,15 +22,23 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Document:
-    """A deliverable that a tool call carries in place of answer text."""
+    """A deliverable, such as a patient handout, that a tool call carries in place of answer text.
 
-    kind: str  # the tool's name
+    Attributes:
+        kind: The name of the tool that carried it.
+        title: Its title, if it has one.
+        content: Its text, in Markdown.
+        fields: The whole input of the tool call.
+        citations: Its citations, with offsets into `content`.
+        misses: The claims whose citation is invented or unresolved, with offsets into `content`.
+    """
+
+    kind: str
     title: str | None
-    content: str  # Markdown
+    content: str
     fields: dict[str, Any] = attrs.field(repr=False)
-    citations: list[Citation] = attrs.Factory(list)  # with offsets into `content`
+    citations: list[Citation] = attrs.Factory(list)
     misses: list[Miss] = attrs.Factory(list)
-    """The claims whose citation is invented or unresolved, with offsets into `content`."""
 
     @cached_property
     def uncited(self) -> list[TextSpan]:
@@ -40,40 +48,66 @@ class Document:
 
 @attrs.frozen(kw_only=True, repr=False)
 class Result:
-    """Two results are equal if they hold the same answer, however and whenever it travelled."""
+    """An answer, whole or as far as it came. Check `status` before you rely on it.
+
+    Two results are equal if they hold the same answer, however and whenever it was delivered.
+
+    Attributes:
+        status: How the answer ended.
+        text: The text parts, joined, without citation markup or withdrawn text.
+        message: The answer as an AI SDK message, with all of its parts.
+        finish_reason: The service's word for why the model stopped.
+        tool_calls: The tool calls, in order.
+        citations: The cited claims, with offsets into `text`.
+        sources: Every known source, cited or not, including those of the thread's earlier answers.
+        passages: The spans of `text` that are marked as taken from a guideline or a drug monograph.
+        cards: The calculator cards.
+        misses: The claims in `text` whose citation is invented or unresolved. Each document has its own.
+        invented_count: How many citations named a source that does not exist.
+        unresolved_ids: The cited ids whose sources never reached this client.
+        documents: Deliverables such as handouts.
+        suggestions: Follow-up questions that the service proposes.
+        usage: The service's own total of tokens and cost. For a run it includes the workers.
+        turns: The finished turns of a Novo run.
+        run: The last state of a Novo run, or None for other services.
+        problems: Notes on what was odd but did not change the answer, such as a mistyped field.
+        info: The question, the ids, the labels and other facts about the stream.
+        model: The model that answered, as the service names it.
+        service_created_at: When the service took the request, by its own clock, in seconds since the epoch.
+        first_token_at: When the first text arrived, in seconds since the epoch.
+        ended_at: When the last chunk arrived, in seconds since the epoch.
+        timeline: The steps, tool calls, pauses, workers and reconnects, as spans of time.
+        log: The chunks as the service sent them. None unless the stream was opened with `keep_chunks=True`.
+    """
 
     status: Status
-    text: str  # the text parts, concatenated, without markup
+    text: str
     message: Message
     finish_reason: str | None = None
     tool_calls: list[ToolCall] = attrs.Factory(list)
 
     citations: list[Citation] = attrs.Factory(list)
-    sources: list[Source] = attrs.Factory(list)  # the thread's and the source parts, cited or not
+    sources: list[Source] = attrs.Factory(list)
     passages: list[Passage] = attrs.Factory(list)
     cards: list[Card] = attrs.Factory(list)
     misses: list[Miss] = attrs.Factory(list)
-    """The claims in `text` whose citation is invented or unresolved. Each document has its own."""
-    invented_count: int = 0  # indexes that name no source; their tags were dropped
-    unresolved_ids: list[int] = attrs.Factory(list)  # cited ids whose sources this client never got
+    invented_count: int = 0
+    unresolved_ids: list[int] = attrs.Factory(list)
 
     documents: list[Document] = attrs.Factory(list)
     suggestions: list[str] = attrs.Factory(list)
-    usage: Usage | None = None  # the service's receipt for the whole run, never a sum of turns
+    usage: Usage | None = None
     turns: "list[Turn]" = attrs.Factory(list)
     run: "RunState | None" = None
-    # What was odd but did not change the answer, such as a mistyped field.
     problems: list[str] = attrs.Factory(list)
 
     info: StreamInfo = attrs.field(eq=False)
     model: str | None = None
-    """The model that answered, as the service names it."""
     service_created_at: float | None = attrs.field(default=None, eq=False)
-    """When the service took the request, by its own clock, in seconds since the epoch."""
-    first_token_at: float | None = attrs.field(default=None, eq=False)  # when the first text arrived
-    ended_at: float | None = attrs.field(default=None, eq=False)  # when the last chunk arrived
+    first_token_at: float | None = attrs.field(default=None, eq=False)
+    ended_at: float | None = attrs.field(default=None, eq=False)
     timeline: list[Span] = attrs.field(factory=list, eq=False)
-    log: list[Entry] | None = attrs.field(default=None, eq=False)  # only with `keep_chunks=True`
+    log: list[Entry] | None = attrs.field(default=None, eq=False)
 
     def __repr__(self) -> str:
         # No text: reprs end up in logs.
@@ -87,34 +121,42 @@ class Result:
 
     @property
     def stream_id(self) -> str:
+        """The key under which sinks store this answer."""
         return self.info.stream_id
 
     @property
     def error(self) -> str | None:
+        """Why the answer is not whole, or None."""
         return self.info.error
 
     @property
     def message_id(self) -> str | None:
+        """The service's id for the message."""
         return self.message.id or None
 
     @property
     def thread_id(self) -> str | None:
+        """The service's id for the conversation. Pass it on to ask a follow-up."""
         return self.info.ids.thread_id
 
     @property
     def request_id(self) -> str | None:
+        """The service's id for the request, to quote to its support."""
         return self.info.ids.request_id
 
     @property
     def run_id(self) -> str | None:
+        """The id of the run, by which it can be attached to again."""
         return self.info.ids.run_id
 
     @property
     def agent_id(self) -> str | None:
+        """The id of the agent that the run executes."""
         return self.info.ids.agent_id
 
     @property
     def protocol_version(self) -> str | None:
+        """The version of the protocol that the response declared."""
         return self.info.ids.protocol_version
 
     def to_pandas(self, table: str = "results") -> Any:
@@ -136,13 +178,22 @@ class Result:
         return to_arrow(self, table)
 
     def to_markdown(self, *, question: bool = True) -> str:
-        """The answer as GitHub-flavoured Markdown, with its citations as numbered footnotes."""
+        """The answer as GitHub-flavoured Markdown, with its citations as numbered footnotes.
+
+        Args:
+            question: Whether to show the question. Leave it out if the reader must not see it.
+        """
         from ssepipe.sinks.render.markdown import to_markdown
 
         return to_markdown(self, question=question)
 
     def to_html(self, *, page: bool = False, question: bool = True) -> str:
-        """The view that a notebook shows: a fragment with its own style, or a whole `page`."""
+        """The view that a notebook shows, in ASCII, with no script and nothing remote.
+
+        Args:
+            page: Whether to return a whole page, rather than a fragment with its own style sheet.
+            question: Whether to show the question. Leave it out if the reader must not see it.
+        """
         from ssepipe.sinks.render.html import to_html
 
         return to_html(self, page=page, question=question)

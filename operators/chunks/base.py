@@ -152,11 +152,22 @@ class Event(Chunk):
 
 @attrs.define
 class DataChunk(Chunk):
-    """Any `data-*` chunk. Subclasses give `data` a type."""
+    """Any `data-*` chunk. Subclasses give `data` a type.
+
+    Attributes:
+        data: Its content.
+        id: If given, a later chunk of the same type and id replaces it in the message.
+        transient: If true, it is left out of the message.
+    """
 
     data: Any
     id: str | None = attrs.field(default=None, kw_only=True)
     transient: bool | None = attrs.field(default=None, kw_only=True)
+
+    @property
+    def part_key(self) -> str | None:
+        """In the message, it replaces the data of an earlier chunk of its type with this key. None adds a part."""
+        return typed(self.id, str)
 
 
 @attrs.define

@@ -99,7 +99,7 @@ class Reducer:
     def _add_data(self, chunk: c.DataChunk) -> None:
         if chunk.transient is True:
             return
-        key = (chunk.type, chunk.id) if isinstance(chunk.id, str) else None
+        key = None if chunk.part_key is None else (chunk.type, chunk.part_key)
         if key and (earlier := self._data.get(key)) and not earlier.withdrawn:
             earlier.replace(chunk)
             return

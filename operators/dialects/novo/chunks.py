@@ -7,12 +7,21 @@ from typing import get_args
 import attrs
 
 from ssepipe.operators.chunks import DataChunk, Withdrawal
+from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.chunks.structuring import DecisiveMisfit
 from ssepipe.operators.chunks.withdrawals import PartKind
 from ssepipe.operators.dialects.novo import payloads
 
 _SUPERSEDED = re.compile(r"superseded(\w*)Ids")
 _KINDS: tuple[PartKind, ...] = get_args(PartKind)
+
+
+@attrs.define
+class _StatusUpdate(DataChunk):
+    @property
+    def part_key(self) -> str:
+        """The message keeps only the latest for the run and for each worker, however long the run lasts."""
+        return typed(getattr(self.data, "worker_ref", None), str) or ""
 
 
 @attrs.define
@@ -32,7 +41,7 @@ class WorkerMeta(DataChunk):
 
 
 @attrs.define
-class Progress(DataChunk):
+class Progress(_StatusUpdate):
     """Replaces the progress line of a run or worker. Its `data` is a `ProgressLine`."""
 
     type = "data-novo-progress"
@@ -162,7 +171,7 @@ class Task(DataChunk):
 
 
 @attrs.define
-class Heartbeat(DataChunk):
+class Heartbeat(_StatusUpdate):
     """Sent about every 15 seconds while a run waits for workers. Its `data` is a `Beat`."""
 
     type = "data-novo-heartbeat"

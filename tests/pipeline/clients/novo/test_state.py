@@ -299,3 +299,15 @@ def test_open_pauses_are_those_asked_and_not_resolved_in_every_state(events):
         pauses = state.open_pauses
         assert [pauses[n] for n in range(-len(pauses), len(pauses))] == pauses[:] * 2
         assert pickle.loads(pickle.dumps(pauses)) == pauses
+
+
+@pytest.mark.parametrize("chunk_id", [None, "id-{}"])
+def test_the_message_keeps_only_the_latest_heartbeat_and_progress_lines(chunk_id):
+    updates = [
+        data(family, chunk_id and chunk_id.format(f"{ref}{n}"), beat=n, workerRef=ref)
+        for n in range(50)
+        for family, ref in [("heartbeat", None), ("progress", None), ("progress", "w")]
+    ]
+    _, *kept = result_of(META, *updates).message.parts
+    assert [(part["type"], part["data"]) for part in kept] == [(last["type"], last["data"]) for last in updates[-3:]]
+    assert len(result_of(*updates, dialect="ai-sdk").message.parts) == 150

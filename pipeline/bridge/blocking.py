@@ -8,6 +8,8 @@ from collections.abc import AsyncGenerator, Awaitable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
+from ssepipe.bridge.tracebacks import brief_interrupt
+
 T = TypeVar("T")
 _END: Any = object()
 _lock = threading.Lock()
@@ -32,6 +34,7 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
+@brief_interrupt()
 def wait(awaitable: Awaitable[T]) -> T:
     """Block until `awaitable` is done. Works in scripts and inside a running loop, such as Jupyter's.
 

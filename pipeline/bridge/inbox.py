@@ -9,6 +9,7 @@ from reactivex import Observable
 from reactivex.scheduler.eventloop import AsyncIOScheduler
 
 from ssepipe.bridge.blocking import running_loop
+from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.stage import connect
@@ -68,6 +69,9 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
             inbox.waiter = loop.create_future()
             inbox.gate.release(inbox)
             await inbox.waiter
+    except asyncio.CancelledError:
+        with brief_interrupt():  # not around the loop, where it would cost something for each token
+            raise
     finally:
         subscription.dispose()
         if context.tasks:

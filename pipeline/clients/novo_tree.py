@@ -15,6 +15,7 @@ import attrs
 from ssepipe.bridge.blocking import iterate_blocking
 from ssepipe.bridge.inbox import iterate
 from ssepipe.bridge.source import Emit, produced_by
+from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
@@ -146,7 +147,8 @@ class Tree(Pipe[Branch]):
                 return await branch.stream.into(*sinks, check=check and branch.parent is None)
 
         async with held_open(sinks):
-            return await walk.visit_all(write, Gate())
+            with brief_interrupt():
+                return await walk.visit_all(write, Gate())
 
     async def _one_at_a_time(self) -> AsyncGenerator[Branch, None]:
         idle = Gate()  # shut while the loop's body runs: the streams that wait their turn are not being ignored

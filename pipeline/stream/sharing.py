@@ -10,6 +10,7 @@ from reactivex import abc
 from reactivex.disposable import Disposable, SingleAssignmentDisposable
 
 from ssepipe.bridge.blocking import running_loop, shared_loop
+from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
@@ -115,7 +116,8 @@ class SharedRun:
         if self.outcome is None:
             if self.task and self.task.get_loop() in callers and running_loop() not in callers:
                 raise UsageError("wait() would block the loop that this stream was started on: use await")
-            await self._on_own_loop(lambda: self._wait(late_sinks, callers))
+            with brief_interrupt():
+                await self._on_own_loop(lambda: self._wait(late_sinks, callers))
         assert self.outcome
         result, failure = self.outcome
         if late_sinks:  # they came when the run was closing, or later

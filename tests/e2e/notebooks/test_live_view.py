@@ -16,7 +16,7 @@ class Kernel:
     def __init__(self, manager, client):
         self._manager, self._client = manager, client
 
-    def run(self, code, interrupt_on=None):
+    def run(self, code, interrupt_on=None, delay=0):
         """The messages that the kernel addressed to this cell."""
         messages = []
 
@@ -25,6 +25,7 @@ class Kernel:
             messages.append(message)
             if interrupt_on and re.search(interrupt_on, html_of(message)):
                 interrupt_on = None
+                time.sleep(delay)  # until the cell has left its own code
                 self._manager.interrupt_kernel()
 
         self._client.execute_interactive(code, output_hook=see, stop_on_error=False, timeout=30)
@@ -45,6 +46,10 @@ def of_type(messages, *types):
 
 def views(messages):
     return [html_of(message) for message in of_type(messages, "display_data", "update_display_data")]
+
+
+def tracebacks(messages):
+    return [message["content"]["traceback"] for message in of_type(messages, "error")]
 
 
 @pytest.fixture(scope="module")
@@ -90,12 +95,32 @@ def test_one_view_grows_in_its_own_cell_at_a_bounded_rate(kernel, server, call):
 def test_interrupting_closes_the_connection_and_keeps_the_partial_result(kernel, server, call):
     server.faults = [Stall(frames=4)]
     server.add_answer(answer(text("Take 5", "00 mg")))
-    kernel.run(f"stream = vera.ask('x'); {call}", interrupt_on="Take 5")
+    messages = kernel.run(f"stream = vera.ask('x'); {call}", interrupt_on="Take 5")
 
+    assert "Stopped" in views(messages)[-1]
+    assert tracebacks(messages) == [["Interrupted: ssepipe has stopped reading."]]
     assert kernel.value("str(stream.snapshot().status), stream.snapshot().text") == "('incomplete', 'Take 5')"
     ssepipe.wait(server.until_idle())
     assert kernel.value("stream").endswith(": incomplete>")
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await novo.tree('r').into(ssepipe.sinks.Notebook())",
+        "await asyncio.gather(novo.run('r').show(), novo.run('r').result())",
+        "async for chunk in novo.run('r'): display(HTML(f'</style>{chunk.raw}'))",
+        "for chunk in novo.run('r'): display(HTML(f'</style>{chunk.raw}'))",
+    ],
+)
+def test_an_interrupt_is_one_line_however_the_stream_is_read(kernel, server, code):
+    script = run(text("So far", id="t")[:-1], text("never"))
+    server.add_run("r", script)
+    server.faults = [Stall(frames=next(n for n, chunk in enumerate(script, 1) if chunk.get("delta")))] * 2
+    kernel.run("import asyncio; from IPython.display import HTML")
+    messages = kernel.run(code, interrupt_on="So far", delay=0.3)
+    assert tracebacks(messages) == [["Interrupted: ssepipe has stopped reading."]]
 
 
 def test_the_clock_of_a_quiet_stream_keeps_running_and_stops_with_it(kernel, server):

@@ -1,6 +1,7 @@
 """Frames to typed chunks."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -31,7 +32,7 @@ _NO_CHUNK: Any = object()
 _BUILDERS: WeakKeyDictionary[Dialect, dict[str, Callable[[Any], Chunk]]] = WeakKeyDictionary()
 
 
-class _Delta(msgspec.Struct, gc=False):
+class _Peek(msgspec.Struct, gc=False):
     """Most frames are plain text deltas, which this reads quickly. It takes any other chunk too, or refuses it."""
 
     type: str
@@ -40,7 +41,11 @@ class _Delta(msgspec.Struct, gc=False):
     providerMetadata: None = None
 
 
-_parse_delta = msgspec.json.Decoder(_Delta).decode
+_peek = msgspec.json.Decoder(_Peek).decode
+_OTHER = _Peek("")
+_new: Any = object.__new__
+_ZERO = ord("0")
+_FEW = 16  # frames
 
 
 class _Decoder(Stage[Frame, Chunk]):
@@ -70,48 +75,51 @@ class _Decoder(Stage[Frame, Chunk]):
         elif isinstance(notice, Responded) and self._progress.dialect is PLAIN:
             self._adopt(registry.recognise(notice.headers, []) or PLAIN)
 
-    def feed(self, frames: list[Frame], out: list[Chunk]) -> None:
-        progress, origin, longest = self._progress, self._origin, self._longest_delta
-        # When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage.
-        joining = len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames)
-        part_id: str | None = None
-        texts: list[str] = []
-        for at, frame in enumerate(frames):
-            payload, delta = frame.payload, None
-            if len(payload) <= longest:
-                try:
-                    parsed = _parse_delta(payload)
-                    if parsed.type == "text-delta":
-                        delta = parsed.delta
-                except ValueError:
-                    pass
-            if delta is not None and parsed.id == part_id is not None:
-                texts.append(delta)
+    def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True) -> None:
+        progress = self._progress
+        if may_join and len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames):
+            self._join(frames, out)
+            return
+        origin = self._origin
+        for frame in frames:
+            payload = frame.payload
+            try:
+                peek = _peek(payload) if len(payload) <= self._longest_delta else _OTHER
+            except ValueError:
+                peek = _OTHER
+            if peek.type == "text-delta" and peek.delta is not None and peek.id is not None:
+                chunk = _new(TextDelta)  # in half the time of its constructor
+                chunk.id, chunk.delta, chunk.provider_metadata = peek.id, peek.delta, None
+                chunk.cursor, chunk.origin, chunk.payload = frame.cursor, origin, payload
+                chunk.event_id, chunk.mistyped = None, ()
+            elif (chunk := self._decode(frame, out)) is None:
                 continue
-            if part_id is not None:
-                out.append(self._joined(part_id, texts, frames[at - len(texts) : at]))
-                part_id = None
-            if delta is None or parsed.id is None:
-                if (chunk := self._decode(frame, out)) is None:
-                    continue
-                longest = self._longest_delta
-            elif joining:
-                part_id, texts = parsed.id, [delta]
-                continue
-            else:
-                chunk = TextDelta(parsed.id, delta, cursor=frame.cursor, origin=origin)
-                chunk.payload = payload
-            if frame.raw_id and (frame.cursor is None or frame.raw_id[0] == 48):
+            if frame.raw_id and (frame.cursor is None or frame.raw_id[0] == _ZERO):
                 self._keep_id(frame, chunk)
             out.append(chunk)
-        if part_id is not None:
-            out.append(self._joined(part_id, texts, frames[-len(texts) :]))
 
-    def _joined(self, part_id: str, texts: list[str], frames: list[Frame]) -> Chunk:
-        chunk = TextDelta(part_id, "".join(texts), cursor=frames[-1].cursor, origin=self._origin)
-        chunk.payload = payload = Joined()
-        payload.frames = frames
-        return chunk
+    def _join(self, frames: list[Frame], out: list[Chunk]) -> None:
+        """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage."""
+        longest = self._longest_delta
+        try:
+            peeks = [_peek(frame.payload) if len(frame.payload) <= longest else _OTHER for frame in frames]
+        except ValueError:  # as for `[DONE]`: the halves without such a frame can still be joined
+            for half in frames[: len(frames) // 2], frames[len(frames) // 2 :]:
+                self._join(half, out) if len(half) > _FEW else self.feed(half, out, may_join=False)
+            return
+        start = 0
+        part_ids = [peek.id if peek.type == "text-delta" and peek.delta is not None else None for peek in peeks]
+        for part_id, run in groupby(part_ids):
+            stop = start + len(list(run))
+            if part_id is None:
+                self.feed(frames[start:stop], out, may_join=False)
+            else:
+                text = "".join([peek.delta for peek in peeks[start:stop]])  # type: ignore[misc]
+                chunk = TextDelta(part_id, text, cursor=frames[stop - 1].cursor, origin=self._origin)
+                chunk.payload = joined = Joined()
+                joined.frames = frames[start:stop]
+                out.append(chunk)
+            start = stop
 
     def _keep_id(self, frame: Frame, chunk: Chunk) -> None:
         chunk.event_id, dialect = frame.event_id, self._progress.dialect

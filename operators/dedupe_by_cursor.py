@@ -48,6 +48,13 @@ class Deduper(Stage[Any, Any]):
     def feed(self, items: list[Any], out: list[Any]) -> None:
         progress, first = self._progress, items[0]
         progress.received_at = self._stored_at or time.time()
+        # Nearly every read of a live stream is one more delta, which proves nothing new.
+        goes_on = len(items) == 1 and type(first) is TextDelta and first.id == progress.evidence.writing_id
+        if goes_on and progress.drops_repeats and not progress.delivered.catching_up:
+            progress.delivered.admit(items, out)
+            if self.log and out:
+                self.log(out)
+            return
         try:
             if not isinstance(first, Chunk):
                 self._admit_frames(items, out)

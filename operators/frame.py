@@ -1,5 +1,9 @@
 """Bytes to frames, by the WHATWG event-stream grammar."""
 
+import re
+from itertools import count, repeat
+from typing import Any
+
 from reactivex import Observable
 
 from ssepipe.operators.core.blocks import Blocks, lines_of
@@ -11,6 +15,9 @@ from ssepipe.operators.values.limits import LIMITS, Limits
 
 _COLON = ord(":")
 _MOST_DIGITS = 4300  # Python refuses to convert more
+_USUAL_FRAME = re.compile(rb"^(?:event: (.*)\n)?(?:id: (\d{1,18})\n)?data: (.*)\n\n", re.MULTILINE)
+# Between these sizes the pattern is quicker than going by the line.
+_FEW_BYTES, _MANY_BYTES = 512, 2**18
 
 
 class _Framer(Stage[bytes, Frame]):
@@ -29,17 +36,19 @@ class _Framer(Stage[bytes, Frame]):
         for data in reads:
             size = blocks.held_size + len(data)
             pieces = blocks.feed_in_pieces(data if type(data) is bytes else bytes(memoryview(data)))
-            if size <= limit:
-                self._parse(pieces, out)
-                continue
-            for block in b"".join(pieces).split(b"\n\n"):
-                self._check_size(len(block))
-                self._parse([block, b"\n\n"], out)
-            self._check_size(blocks.held_size - 1)  # the last line's end is not part of the frame
+            if size > limit:
+                for block in b"".join(pieces).split(b"\n\n"):
+                    self._check_size(len(block))
+                    self._parse(lines_of([block, b"\n\n"]), out)
+                self._check_size(blocks.held_size - 1)  # the last line's end is not part of the frame
+            elif size < _FEW_BYTES and len(pieces) == 1:
+                self._parse(pieces[0].split(b"\n"), out)
+            elif pieces and not (size < _MANY_BYTES and self._parse_usual(b"".join(pieces), out)):
+                self._parse(lines_of(pieces), out)
 
     def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
         if not isinstance(error, LimitExceeded):
-            self._parse([self._blocks.held()], out)  # yields no frame, but `retry:` counts at once
+            self._parse(lines_of([self._blocks.held()]), out)  # yields no frame, but `retry:` counts at once
         if self._last_event_id != self._first_id:
             self._connection.ended_with_id = self._last_event_id.decode("utf-8", "replace")
         return error
@@ -48,11 +57,25 @@ class _Framer(Stage[bytes, Frame]):
         if size > self._limit:
             raise LimitExceeded(f"a frame is larger than the limit of {self._limit:,} bytes (frame_size)")
 
-    def _parse(self, pieces: list[bytes], out: list[Frame]) -> None:
+    def _parse_usual(self, block: bytes, out: list[Frame]) -> bool:
+        """Takes a whole read at once, if each of its frames is laid out as nearly all are. Returns whether it did."""
+        found: list[Any] = _USUAL_FRAME.split(block)
+        events, ids, payloads = found[1::4], found[2::4], found[3::4]
+        with_ids = None not in ids
+        if any(found[::4]) or not (with_ids or not any(ids)):
+            return False
+        names = {event: event.decode("utf-8", "replace") if event else "message" for event in set(events)}
+        columns = (map(int, ids), ids) if with_ids else (ids, repeat(self._last_event_id))
+        out += map(Frame, payloads, columns[0], map(names.get, events), ids, columns[1], count(self._count + 1))
+        self._count += len(payloads)
+        self._last_event_id = out[-1].raw_last_event_id
+        return True
+
+    def _parse(self, lines: list[bytes], out: list[Frame]) -> None:
         more_data: list[bytes] = []
         data = own_id = cursor = None
-        event, last_event_id, count = "message", self._last_event_id, self._count
-        for line in lines_of(pieces):
+        event, last_event_id, number = "message", self._last_event_id, self._count
+        for line in lines:
             if line:
                 name, _, value = line.partition(b": ")
                 if _COLON in name:  # the space after the first colon is optional
@@ -79,11 +102,11 @@ class _Framer(Stage[bytes, Frame]):
             if data is not None:
                 if more_data:
                     data, more_data = b"\n".join([data, *more_data]), []
-                count += 1
-                out.append(Frame(data, cursor, event, own_id, last_event_id, count))
+                number += 1
+                out.append(Frame(data, cursor, event, own_id, last_event_id, number))
             data = own_id = cursor = None
             event = "message"
-        self._last_event_id, self._count = last_event_id, count
+        self._last_event_id, self._count = last_event_id, number
 
 
 def frame(*, limits: Limits = LIMITS) -> Operator[bytes, Frame]:

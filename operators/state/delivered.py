@@ -14,15 +14,11 @@ class Delivered:
     def __init__(self, resumes: str, after: int | None, window: int, *, connected: bool) -> None:
         self.count = 0
         self.empty = 0  # frames among them that have no data, and so are no progress
+        self.catching_up = False  # whether this connection is still replaying what was delivered
         self.cursor = after
         self.last_event_id: str | int | None = after
         self._resumes, self._after, self._window, self._connected = resumes, after, window, connected
         self._dedupe: Dedupe | None = None  # chosen when the first item is there
-
-    @property
-    def catching_up(self) -> bool:
-        """Whether this connection is still replaying what was delivered."""
-        return self._dedupe is not None and self._dedupe.catching_up
 
     @property
     def sent(self) -> int:
@@ -33,19 +29,22 @@ class Delivered:
         self._connected = True
         if self._dedupe:
             self._dedupe.new_connection()
+            self.catching_up = self._dedupe.catching_up
 
     def takes_joined(self, frames: list[Frame]) -> bool:
         return (self._dedupe or self._choose(frames[0], of_frames=False)).takes_joined(frames)
 
     def admit(self, items: list[Any], fresh: list[Any]) -> None:
         """Put the new items into the empty list `fresh`. A replay that differs puts a `Restarted` first."""
+        dedupe = self._dedupe or self._choose(items[0], of_frames=isinstance(items[0], Frame))
         try:
-            (self._dedupe or self._choose(items[0], of_frames=isinstance(items[0], Frame))).admit(items, fresh)
+            dedupe.admit(items, fresh)
         finally:
+            self.catching_up = dedupe.catching_up
             self.count = len(fresh) - 1 if fresh and type(fresh[0]) is Restarted else self.count + len(fresh)
-            for item in reversed(fresh):
-                if item.event_id or item.cursor is not None:
-                    self.last_event_id = id_of(item)
+            for item in reversed(fresh) if dedupe.reads_ids else ():
+                if (found := item.event_id or item.cursor) is not None:
+                    self.last_event_id = found
                     self.cursor = self.cursor if item.cursor is None else item.cursor
                     break
 

@@ -27,21 +27,22 @@ class Evidence:
         self.types: Counter[str] = Counter()  # of the chunks seen
         self.last_type = ""  # of the chunk that ended the answer, or else of the latest
         self._dialect = dialect
-        self._writing: str | None = None  # the id of the text part that the latest chunk extended
+        self.writing_id: str | None = None  # the id of the text part that the latest chunk extended
         self._known = False
         self._unknown_type: str | None = None
 
     def see(self, chunks: list[Chunk]) -> int:
         """Returns how many of the chunks belong to the answer, which may be over before the last."""
-        writing = self._writing
+        writing = self.writing_id
         for chunk in chunks:
             if type(chunk) is TextDelta and chunk.id == writing:
                 continue
             writing = chunk.id if type(chunk) is TextDelta else None
             self._see(chunk)
             if self.ending.over:
+                self.writing_id = None
                 return next(at for at, each in enumerate(chunks, 1) if each is chunk)
-        self._writing = writing
+        self.writing_id = writing
         return len(chunks)
 
     def _see(self, chunk: Chunk) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
+from threading import get_ident
 from typing import Generic, TypeVar
 
 from reactivex import Observable
@@ -27,6 +28,7 @@ class _Inbox(Generic[T]):
         self.error: Exception | None = None
         self.waiter: asyncio.Future[None] | None = None
         self._loop = asyncio.get_running_loop()
+        self._thread = get_ident()
 
     def on_next(self, items: list[T]) -> None:
         self.lists.append(items)
@@ -43,7 +45,7 @@ class _Inbox(Generic[T]):
         self._wake()
 
     def _wake(self) -> None:
-        if running_loop() is not self._loop:  # a stock operator has moved to a thread
+        if get_ident() != self._thread:  # a stock operator has moved to a thread
             self._loop.call_soon_threadsafe(self._wake)
         elif self.waiter and not self.waiter.done():
             self.waiter.set_result(None)
@@ -67,7 +69,8 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
             if inbox.stopped:
                 break
             inbox.waiter = loop.create_future()
-            inbox.gate.release(inbox)
+            if not inbox.gate.is_open:
+                inbox.gate.release(inbox)
             await inbox.waiter
     except asyncio.CancelledError:
         with brief_interrupt():  # not around the loop, where it would cost something for each token

@@ -5,6 +5,7 @@ task has to wake for a token, pausing is ours to decide, and a cut finds no byte
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,23 @@ if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_no
     raise ImportError(f"ssepipe cannot read responses with aiohttp {aiohttp.__version__}: install an older version")
 
 
+class _PassingReader(aiohttp.StreamReader):
+    """For a body that is not compressed, which needs none of the reader's flow control: `Body` has its own."""
+
+    __slots__ = ()
+
+    def feed_data(self, data: bytes, size: int = 0) -> bool:
+        if data:
+            self._buffer.append(data)
+        return False
+
+    def begin_http_chunk_receiving(self) -> None:
+        pass
+
+    def end_http_chunk_receiving(self) -> None:
+        pass
+
+
 class Body(asyncio.BaseProtocol):
     def __init__(
         self,
@@ -33,6 +51,7 @@ class Body(asyncio.BaseProtocol):
         limits: Limits,
     ) -> None:
         self._content, self._emit, self._gate = response.content, emit, gate
+        self._buffer = deque() if self._content.at_eof() else self._content._buffer  # an empty body has none
         self._idle_timeout, self._limits = idle_timeout, limits
         self._loop = asyncio.get_running_loop()
         self._pacer = pacer_of(self._loop)
@@ -85,45 +104,53 @@ class Body(asyncio.BaseProtocol):
     def _after_read(self, size: int) -> None:
         self._idle.since = self._loop.time()
         self._drain()
-        if (
-            self._gate.may_batch_reads
-            and not self._paused
-            and self._transport
-            and self._pacer.rests(size, self._resume)
-        ):
+        is_reading = self._gate.may_batch_reads and self._transport and not self._paused
+        if is_reading and self._pacer.rests(size, self._resume):
             self._pause()
 
     def _drain(self) -> None:
         content, turn_ends_at = self._content, self._size + _MOST_IN_ONE_TURN
         try:
-            while not self._over.done() and (data := _take_buffered(content)):
-                self._size += len(data)
-                if content.total_compressed_bytes:
-                    self._check_inflation(data)
+            while self._buffer and not self._over.done():
+                self._size += len(data := self._take())
                 self._emit([data])
-                if not content.is_eof() and not self._gate.is_open and not self._over.done():
-                    self._pause()
-                    self._gate.when_open(self._resume)
-                    return
-                if self._size > turn_ends_at and not content.is_eof():
-                    self._pause()
-                    self._loop.call_soon(self._resume)
-                    return
+                if (self._gate.is_open and self._size <= turn_ends_at) or content.is_eof() or self._over.done():
+                    continue
+                self._pause()
+                self._loop.call_soon(self._resume) if self._gate.is_open else self._gate.when_open(self._resume)
+                return
         except Exception as error:
             self._finish(error)
-        if content.is_eof() and not content.exception():
+        if content.exception():
+            self._finish(Dropped("the connection broke"))
+        elif content.is_eof():
             self._finish(None)
         elif self._lost == [None]:  # in good order, which ends a body that has no other delimiter
             self._aiohttp.connection_lost(self._lost.pop())
             self._drain()
-        elif self._transport is None or content.exception():
+        elif self._transport is None:
             self._finish(Dropped("the connection broke"))
+
+    def _take(self) -> bytes:
+        """All that is buffered. The public readers refuse that once the connection has broken."""
+        pieces, content = self._buffer, self._content
+        data = b"".join(pieces)
+        pieces.clear()
+        if type(content) is _PassingReader:
+            return data
+        pieces.append(data)  # as one piece, since aiohttp restarts its parser for each that it hands out
+        data = content._read_nowait(-1)
+        if content.total_compressed_bytes is not None:
+            self._check_inflation(data)
+        elif not pieces:
+            content.__class__ = _PassingReader
+        return data
 
     def _check_inflation(self, data: bytes) -> None:
         # The allowance is for one large frame that packs well, not for millions of small ones.
         self._lines += data.count(b"\n") + data.count(b"\r")
         allowance = self._limits.frame_size if self._lines < _MANY_LINES else 0
-        if self._size - allowance > self._content.total_raw_bytes * self._limits.decompression:
+        if self._size + len(data) - allowance > self._content.total_raw_bytes * self._limits.decompression:
             raise LimitExceeded(f"the body inflates more than {self._limits.decompression}-fold (decompression)")
 
     def _pause(self) -> None:
@@ -139,7 +166,7 @@ class Body(asyncio.BaseProtocol):
             if self._transport and not self._transport.is_closing():
                 self._transport.resume_reading()
             # Compressed bytes can leave more than one read behind, or an error.
-            if not self._transport or self._content.total_bytes > self._size or self._content.exception():
+            if not self._transport or self._buffer or self._content.exception():
                 self._loop.call_soon(self._drain)
 
     def _give_up(self, silence: float) -> None:
@@ -199,15 +226,3 @@ def body_of(
 def _transport_of(response: aiohttp.ClientResponse) -> asyncio.Transport | None:
     """None once the body has arrived, since the connection is then the pool's."""
     return response.connection.transport if response.connection and not response.content.is_eof() else None
-
-
-def _take_buffered(content: aiohttp.StreamReader) -> bytes:
-    # Private parts, since the public readers refuse buffered bytes once the connection has broken.
-    pieces = getattr(content, "_buffer", None)  # an empty body has none
-    if not pieces:
-        return b""
-    if len(pieces) > 1:  # aiohttp restarts its parser for every piece that it hands out
-        joined = b"".join(pieces)
-        pieces.clear()
-        pieces.append(joined)
-    return content._read_nowait(-1)

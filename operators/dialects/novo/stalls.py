@@ -61,8 +61,9 @@ class _StallWatch(Stage[Chunk, Chunk]):
         self._timer.disposable = CompositeDisposable()
         if self._timer.is_disposed or self._run.state.paused or self._run.state.ended:
             return
-        if not (gate := self._gate.shared or self._gate).is_open:  # nobody is reading, so silence proves nothing
-            gate.when_open(self._restart)
+        if shut := [gate for gate in (self._gate, *self._gate.followers) if not gate.is_open]:
+            # Nobody is reading, so silence proves nothing.
+            shut[0].when_open(self._restart)
         elif legs:
             self._timer.disposable = self._context.schedule_relative(self._seconds / _LEGS, self._on_timer, legs - 1)
         else:

@@ -13,6 +13,8 @@ _cursor = attrgetter("cursor")
 class ByCursor(Dedupe):
     """Only a higher cursor is new. Gaps are fine."""
 
+    reads_ids = True
+
     def __init__(self, after: int | None) -> None:
         self._furthest = -1 if after is None else after
 

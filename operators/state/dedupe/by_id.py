@@ -14,6 +14,8 @@ class ById(Dedupe):
     A source that tells of no connections is compared with all of those events.
     """
 
+    reads_ids = True
+
     def __init__(self, window: int) -> None:
         self._window = window
         # For each event's digest: how often it was delivered, the last connection that had it, and how often that did.

@@ -25,6 +25,8 @@ def dedupe_for(resumes: str, after: int | None, window: int, *, of_frames: bool,
 class _UntilAnId(Dedupe):
     """Until a chunk has brought an id to resume from, the service can only send the answer again from its start."""
 
+    reads_ids = True
+
     def __init__(self, by_id: Dedupe) -> None:
         self._by_id = by_id
         self._current: Dedupe = ByReplay()

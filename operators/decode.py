@@ -44,7 +44,6 @@ class _Peek(msgspec.Struct, gc=False):
 _peek = msgspec.json.Decoder(_Peek).decode
 _OTHER = _Peek("")
 _new: Any = object.__new__
-_ZERO = ord("0")
 _FEW = 16  # frames
 
 
@@ -80,11 +79,12 @@ class _Decoder(Stage[Frame, Chunk]):
         if may_join and len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames):
             self._join(frames, out)
             return
-        origin = self._origin
+        origin, longest = self._origin, self._longest_delta
+        echoes_ids = progress.dialect.resumes == "id"  # as they are spelt, leading zeros included
         for frame in frames:
             payload = frame.payload
             try:
-                peek = _peek(payload) if len(payload) <= self._longest_delta else _OTHER
+                peek = _peek(payload) if len(payload) <= longest else _OTHER
             except ValueError:
                 peek = _OTHER
             if peek.type == "text-delta" and peek.delta is not None and peek.id is not None:
@@ -94,15 +94,15 @@ class _Decoder(Stage[Frame, Chunk]):
                 chunk.event_id, chunk.mistyped = None, ()
             elif (chunk := self._decode(frame, out)) is None:
                 continue
-            if frame.raw_id and (frame.cursor is None or frame.raw_id[0] == _ZERO):
+            if (frame.cursor is None or echoes_ids) and frame.raw_id:
                 self._keep_id(frame, chunk)
             out.append(chunk)
 
     def _join(self, frames: list[Frame], out: list[Chunk]) -> None:
         """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage."""
-        longest = self._longest_delta
+        payloads, longest = [frame.payload for frame in frames], self._longest_delta
         try:
-            peeks = [_peek(frame.payload) if len(frame.payload) <= longest else _OTHER for frame in frames]
+            peeks = [_peek(payload) if len(payload) <= longest else _OTHER for payload in payloads]
         except ValueError:  # as for `[DONE]`: the halves without such a frame can still be joined
             for half in frames[: len(frames) // 2], frames[len(frames) // 2 :]:
                 self._join(half, out) if len(half) > _FEW else self.feed(half, out, may_join=False)
@@ -117,7 +117,7 @@ class _Decoder(Stage[Frame, Chunk]):
                 text = "".join([peek.delta for peek in peeks[start:stop]])  # type: ignore[misc]
                 chunk = TextDelta(part_id, text, cursor=frames[stop - 1].cursor, origin=self._origin)
                 chunk.payload = joined = Joined()
-                joined.frames = frames[start:stop]
+                joined.originals = payloads[start:stop]
                 out.append(chunk)
             start = stop
 

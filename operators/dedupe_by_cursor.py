@@ -114,9 +114,12 @@ class Deduper(Stage[Any, Any]):
 
     def _admit_chunks(self, chunks: list[Chunk], out: list[Chunk]) -> None:
         """Chunks that name the answer are looked at even if they are about to be dropped as repeats."""
-        start, openers = 0, self._progress.dialect.openers
+        start, naming = 0, {Start.type, Restarted.type, *self._progress.dialect.openers}
+        if naming.isdisjoint([chunk.type for chunk in chunks if type(chunk) is not TextDelta]):
+            self._admit_run(chunks, out)
+            return
         for at, chunk in enumerate(chunks):
-            if type(chunk) is not TextDelta and (type(chunk) in (Start, Restarted) or chunk.type in openers):
+            if chunk.type in naming:
                 self._admit_run(chunks[start:at], out)
                 if self._progress.ending.over:
                     self._finish_if_live()
@@ -124,7 +127,7 @@ class Deduper(Stage[Any, Any]):
                     return
                 self._identify(chunk, out)
                 start = at + (type(chunk) is Restarted)
-        self._admit_run(chunks[start:] if start else chunks, out)
+        self._admit_run(chunks[start:], out)
 
     def _identify(self, chunk: Chunk, out: list[Chunk]) -> None:
         progress, in_store = self._progress, self._stored_at is not None

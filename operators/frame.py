@@ -1,9 +1,11 @@
 """Bytes to frames, by the WHATWG event-stream grammar."""
 
 import re
+from collections.abc import Iterable
 from itertools import count, repeat
 from typing import Any
 
+import msgspec
 from reactivex import Observable
 
 from ssepipe.operators.core.blocks import Blocks, lines_of
@@ -15,7 +17,15 @@ from ssepipe.operators.values.limits import LIMITS, Limits
 
 _COLON = ord(":")
 _MOST_DIGITS = 4300  # Python refuses to convert more
-_USUAL_FRAME = re.compile(rb"^(?:event: (.*)\n)?(?:id: (\d{1,18})\n)?data: (.*)\n\n", re.MULTILINE)
+# How nearly all frames are laid out, by whether they have a name and an id. Anything else swallows the rest.
+_USUAL = {
+    (named, numbered): re.compile(
+        rb"event: (.*)\n" * named + rb"id: (0|[1-9]\d{0,17})\n" * numbered + rb"data: (.*)\n\n|(?s:.+)"
+    )
+    for named in (False, True)
+    for numbered in (False, True)
+}
+_parse_cursors = msgspec.json.Decoder(list[int]).decode
 # Between these sizes the pattern is quicker than going by the line.
 _FEW_BYTES, _MANY_BYTES = 512, 2**18
 
@@ -58,15 +68,24 @@ class _Framer(Stage[bytes, Frame]):
             raise LimitExceeded(f"a frame is larger than the limit of {self._limit:,} bytes (frame_size)")
 
     def _parse_usual(self, block: bytes, out: list[Frame]) -> bool:
-        """Takes a whole read at once, if each of its frames is laid out as nearly all are. Returns whether it did."""
-        found: list[Any] = _USUAL_FRAME.split(block)
-        events, ids, payloads = found[1::4], found[2::4], found[3::4]
-        with_ids = None not in ids
-        if any(found[::4]) or not (with_ids or not any(ids)):
+        """Takes a whole read at once, if its frames are all laid out in one usual way. Returns whether it did."""
+        named = block.startswith(b"event:")
+        numbered = block.startswith(b"id:", block.find(b"\n") + 1 if named else 0)
+        found, step = _USUAL[named, numbered].split(block), 2 + named + numbered
+        payloads = found[step - 1 :: step]
+        if payloads[-1] is None:
             return False
-        names = {event: event.decode("utf-8", "replace") if event else "message" for event in set(events)}
-        columns = (map(int, ids), ids) if with_ids else (ids, repeat(self._last_event_id))
-        out += map(Frame, payloads, columns[0], map(names.get, events), ids, columns[1], count(self._count + 1))
+        events: Iterable[Any] = repeat("message")
+        if named:
+            names = {name: name.decode("utf-8", "replace") or "message" for name in set(found[1::step])}
+            events = map(names.get, found[1::step])
+        if numbered:
+            ids = found[step - 2 :: step]
+            cursors = _parse_cursors(b"[%b]" % b",".join(ids))  # in half the time of `int`
+            out += map(Frame, payloads, cursors, events, ids, ids, count(self._count + 1))
+        else:
+            none, last_id = repeat(None), repeat(self._last_event_id)
+            out += map(Frame, payloads, none, events, none, last_id, count(self._count + 1))
         self._count += len(payloads)
         self._last_event_id = out[-1].raw_last_event_id
         return True

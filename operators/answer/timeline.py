@@ -13,7 +13,7 @@ _EFFECTS: dict[type, str] = {
 }
 
 
-@attrs.frozen
+@attrs.define(unsafe_hash=True)  # never changed, but a frozen class takes three times as long to make
 class Span:
     """A period of a stream, by this client's clock. Times are seconds since the epoch.
 

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
@@ -42,7 +42,7 @@ class Assembler:
         self._in_step: Progress | None = None
         self._timeline = Timeline()
         self._fold: Fold | None = None  # made for the first chunk
-        self._types: Counter[str] = Counter()
+        self._types: defaultdict[str, int] = defaultdict(int)
         self._ended_at: float | None = None
 
     @classmethod
@@ -71,7 +71,7 @@ class Assembler:
     def feed(self, chunks: Iterable[Chunk]) -> None:
         """Add chunks, in their order."""
         origin, fold = self.origin, self._fold
-        writing_id = fold and fold.writing_id
+        writing_id, pieces = (fold.writing_id, fold.writing.pieces) if fold else (None, [])
         for chunk in chunks:
             if (
                 type(chunk) is TextDelta
@@ -79,13 +79,13 @@ class Assembler:
                 and chunk.origin is origin
                 and chunk.provider_metadata is None
             ):
-                fold.writing.pieces.append(chunk.delta)  # type: ignore[union-attr]
+                pieces.append(chunk.delta)
             else:
                 fold = self._add(chunk)
-                origin, writing_id = self.origin, fold.writing_id
+                origin, writing_id, pieces = self.origin, fold.writing_id, fold.writing.pieces
         if fold:
             self._ended_at = origin.stored_at or origin.progress.received_at
-            if len(fold.writing.pieces) > _MOST_PIECES:
+            if len(pieces) > _MOST_PIECES:
                 fold.writing.compact()
 
     def _add(self, chunk: Chunk) -> Fold:
@@ -98,7 +98,7 @@ class Assembler:
         if self.origin.progress is self._own:
             self._own.received_at = time.time()
             self._own.withdraw() if type(chunk) is Restarted else self._own.weigh([chunk])
-        self._timeline.now = self.origin.received_at
+        self._timeline.now = self.origin.stored_at or self.origin.progress.received_at
         if type(chunk) is Restarted:
             self._withdraw()
         self._types[chunk.type] += 1
@@ -107,7 +107,7 @@ class Assembler:
 
     def _withdraw(self) -> None:
         self._timeline.finish_all()
-        self._fold, self._types = None, Counter()
+        self._fold, self._types = None, defaultdict(int)
 
     def _new_fold(self) -> Fold:
         dialect = self.origin.progress.dialect

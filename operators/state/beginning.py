@@ -30,9 +30,9 @@ class Beginning:
         self._opened = self._opened or self.trusted or chunk.type in self._openers
         if found := part_of(chunk):
             role, part = found
-            needs_start = role is Role.DELTA or (role is Role.END and part[0] != "tool")
-            self._expect(self._opened and not (needs_start and part not in self._parts))
-            self._parts.add(part)
+            if part not in self._parts:
+                self._expect(self._opened and (role is Role.START or (role is Role.END and part[0] == "tool")))
+                self._parts.add(part)
             self.has_content = True
         elif self.has_content:
             return

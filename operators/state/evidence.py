@@ -1,6 +1,6 @@
 """What an answer's chunks prove about it. A withdrawal of everything starts anew."""
 
-from collections import Counter
+from collections import defaultdict
 
 from ssepipe.operators.chunks import Chunk, Event, Restarted, TextDelta, Unknown
 from ssepipe.operators.protocol.dialect import Dialect
@@ -24,7 +24,7 @@ class Evidence:
         self.beginning = Beginning(dialect.openers, trusted=trusted, continues_message=info.message is not None)
         self.ending = dialect.ending()
         self.repeats_passed = False  # a pipeline without `dedupe_by_cursor` let a chunk through twice
-        self.types: Counter[str] = Counter()  # of the chunks seen
+        self.types: defaultdict[str, int] = defaultdict(int)  # of the chunks seen
         self.last_type = ""  # of the chunk that ended the answer, or else of the latest
         self._dialect = dialect
         self.writing_id: str | None = None  # the id of the text part that the latest chunk extended
@@ -47,9 +47,9 @@ class Evidence:
 
     def _see(self, chunk: Chunk) -> None:
         self.beginning.see(chunk)
-        if isinstance(chunk, Restarted):
+        if type(chunk) is Restarted:
             return
-        if isinstance(chunk, Event | Unknown):
+        if type(chunk) is Event or type(chunk) is Unknown:
             self._unknown_type = self._unknown_type or chunk.type
             if type(chunk) is Event:  # its translation comes later
                 return

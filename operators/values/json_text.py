@@ -28,7 +28,7 @@ def dump(value: object) -> bytes:
 def whole_characters(text: str) -> str:
     """Join surrogate pairs, and replace halves that have no partner with U+FFFD."""
     try:
-        text.encode()
+        text.isascii() or text.encode("utf-16-le")  # quicker than UTF-8, and refuses the same
     except UnicodeEncodeError:
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text

@@ -189,7 +189,7 @@ class _PlainBody(Body, asyncio.BufferedProtocol):
     """Reads into the loop's shared buffer."""
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._pacer.buffer
+        return self._pacer.buffer if self._gate.may_batch_reads else self._pacer.small_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         self._aiohttp.data_received(self._pacer.buffer[:nbytes].tobytes())

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 REST = 0.25  # seconds
-_READ_SIZE = 2**15  # few enough chunks at a time that they die before the garbage collector looks
+_READ_SIZE = 2**16
+_WATCHED_READ_SIZE = 2**14  # few enough chunks at a time that they die before the garbage collector looks
 _SMALL_READ = 2**13  # a socket that brings more than this is not trickling, and must not be slowed
 _BUSY_STREAMS = 16
 _BUSY_READS = 50  # small reads in one period of rest
@@ -21,6 +22,7 @@ class Pacer:
     def __init__(self) -> None:
         # Shared by the loop's sockets: left to itself, asyncio allocates 256 KiB for every read.
         self.buffer = memoryview(bytearray(_READ_SIZE))
+        self.small_buffer = self.buffer[:_WATCHED_READ_SIZE]
         self.streams = 0
         self._reads = self._reads_before = 0
         self._resting: dict[Callable[[], None], None] = {}

@@ -7,6 +7,8 @@ from ssepipe.operators.chunks import Chunk, ToolInputStart, Withdrawal
 from ssepipe.operators.dialects.novo import chunks as n
 from ssepipe.operators.dialects.novo.misfits import well_typed
 
+_TELLING = (n.WorkerMeta, n.InputRequested, n.InputResolved)
+
 
 class Approvals:
     """The approvals of one stream's own tool calls."""
@@ -22,7 +24,7 @@ class Approvals:
         elif isinstance(chunk, Withdrawal):
             for call_id in (part_id for kind, part_id in chunk.superseded() if kind == "tool"):
                 self._by_call.pop(call_id, None)
-        elif isinstance(chunk, n.WorkerMeta | n.InputRequested | n.InputResolved):
+        elif isinstance(chunk, _TELLING):
             match well_typed(chunk):
                 case n.WorkerMeta(data=meta):
                     self._own_ref = self._own_ref or meta.worker_ref
@@ -37,4 +39,5 @@ class Approvals:
         pause_id, approved = self._by_call.get(call.id, (call.approval_id, call.approved))
         if call.state == "output-denied":
             approved = False
-        return attrs.evolve(call, approval_id=pause_id, approved=approved)
+        unchanged = (pause_id, approved) == (call.approval_id, call.approved)
+        return call if unchanged else attrs.evolve(call, approval_id=pause_id, approved=approved)

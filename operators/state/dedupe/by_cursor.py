@@ -1,13 +1,10 @@
 """For a service that promises ordered integer ids."""
 
-from itertools import islice
-from operator import attrgetter, lt
+from operator import lt
 from typing import Any
 
 from ssepipe.operators.core.frame import Frame
 from ssepipe.operators.state.dedupe.base import Dedupe
-
-_cursor = attrgetter("cursor")
 
 
 class ByCursor(Dedupe):
@@ -29,10 +26,10 @@ class ByCursor(Dedupe):
         self._furthest = furthest
 
     def takes_joined(self, frames: list[Frame]) -> bool:
-        cursors = [self._furthest, *map(_cursor, frames)]
+        cursors: list[Any] = [frame.cursor for frame in frames]
         if cursors[-1] is None:  # as on `[DONE]`
             cursors.pop()
         try:
-            return all(map(lt, cursors, islice(cursors, 1, None)))
+            return all(map(lt, [self._furthest, *cursors], cursors))
         except TypeError:  # a frame has no cursor
             return False

@@ -1,6 +1,7 @@
 """For a service that resumes by sending the answer again from its start."""
 
 from array import array
+from itertools import chain
 from typing import Any
 
 from ssepipe.operators.chunks import Abort, Chunk, Error, Event, Finish, Restarted, Start
@@ -13,7 +14,7 @@ from ssepipe.operators.values.errors import Incomplete
 class Joined(bytes):
     """The empty payload of a chunk that stands for several deltas."""
 
-    frames: list[Frame]
+    originals: list[bytes]
 
 
 class ByReplay(Dedupe):
@@ -39,14 +40,10 @@ class ByReplay(Dedupe):
         self._deliver(items[at:] if at else items, out)
 
     def _deliver(self, chunks: list[Chunk], out: list[Chunk]) -> None:
-        remember = self._digests.append
-        for chunk in chunks:
-            if payload := chunk.payload:
-                remember(hash(payload))
-            elif type(payload) is Joined:
-                self._digests.fromlist([hash(frame.payload) for frame in payload.frames])
-            else:
-                remember(hash(chunk.to_json()))
+        payloads = [chunk.payload for chunk in chunks]
+        if not all(payloads):
+            payloads = list(chain.from_iterable(map(_payloads_of, chunks)))
+        self._digests.fromlist([*map(hash, payloads)])
         self._had_start = self._had_start or Start in map(type, chunks)
         out += chunks
 
@@ -72,3 +69,7 @@ class ByReplay(Dedupe):
         self._digests, self._had_start = array("q"), False
         out.append(Restarted("the replay differed", origin=chunk.origin))
         self._deliver(replay, out)
+
+
+def _payloads_of(chunk: Chunk) -> list[bytes]:
+    return chunk.payload.originals if type(chunk.payload) is Joined else [chunk.to_json()]

@@ -8,7 +8,7 @@ from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.one_answer import one_answer
 from ssepipe.operators.state.assembler import Assembler
 from ssepipe.operators.translate import translate
-from ssepipe.operators.ui.events import DONE, event
+from ssepipe.operators.ui.events import DONE, UNAVAILABLE, event
 from ssepipe.operators.ui.mirror import RESET, Mirror
 from ssepipe.operators.values.errors import SinkError, StreamError, UsageError
 from ssepipe.operators.values.json_text import Json
@@ -64,11 +64,10 @@ class _UiStream(Stage[Chunk, bytes]):
             self._current_mirror(sending).finish(result, sending)
         if failure is None:
             sending.append({"type": "finish", "finishReason": result.finish_reason})
-        else:  # last, since the client stops at it
-            is_private = isinstance(failure, SinkError | UsageError)  # they name the server's files
-            sending.append(
-                {"type": "error", "errorText": "the answer is not available" if is_private else str(failure)}
-            )
+        elif isinstance(failure, SinkError | UsageError):  # their messages name the server's files
+            sending.append(UNAVAILABLE)
+        else:
+            sending.append({"type": "error", "errorText": str(failure)})
         out += [*map(event, sending), DONE]
         return None if isinstance(error, StreamError) and not isinstance(error, UsageError) else error
 

@@ -8,6 +8,7 @@ from ssepipe.operators.values import json_text
 from ssepipe.operators.values.json_text import Json
 
 DONE = b"data: [DONE]\n\n"
+UNAVAILABLE = {"type": "error", "errorText": "the answer is not available"}
 _Metadata = dict[str, dict[str, Any]]
 
 

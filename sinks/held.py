@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
+from ssepipe.operators.core.tasks import finish
 from ssepipe.operators.values.errors import UsageError
 from ssepipe.sinks.targets import Target
 from ssepipe.sinks.targets import sinks_for as each_sink_once
@@ -38,4 +39,5 @@ async def held_open(sinks: Iterable[Any]) -> AsyncIterator[None]:
                 held.enter_context(sink)
         yield
     finally:
-        await asyncio.to_thread(held.close)
+        await finish([closing := asyncio.get_running_loop().run_in_executor(None, held.close)])
+        closing.result()

@@ -35,10 +35,11 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 @brief_interrupt()
-def wait(awaitable: Awaitable[T]) -> T:
+def wait(awaitable: Awaitable[T], *, timeout: float | None = None) -> T:
     """Block until `awaitable` is done. Works in scripts and inside a running loop, such as Jupyter's.
 
-    Ctrl-C cancels the work and waits for its clean-up, so that sockets are closed and sinks flushed.
+    Ctrl-C, or any exception from a signal handler, cancels the work and waits for its clean-up, so that sockets are
+    closed and sinks flushed. So does `timeout`, in seconds, which then raises `TimeoutError`.
     """
     loop = shared_loop()
     if running_loop() is loop:
@@ -47,7 +48,8 @@ def wait(awaitable: Awaitable[T]) -> T:
     tasks: list[asyncio.Future[T]] = []
 
     async def run() -> T:
-        return await awaitable
+        async with asyncio.timeout(timeout):
+            return await awaitable
 
     def start() -> None:
         tasks.append(loop.create_task(run()))
@@ -55,8 +57,10 @@ def wait(awaitable: Awaitable[T]) -> T:
 
     loop.call_soon_threadsafe(start)
     try:
+        while not concurrent.futures.wait([done], 0.1).done:  # timed, so that signal handlers get to run
+            pass
         task = done.result()
-    except KeyboardInterrupt:
+    except BaseException:
         loop.call_soon_threadsafe(lambda: tasks[0].cancel())
         done.result()
         raise

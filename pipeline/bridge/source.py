@@ -1,6 +1,7 @@
 """Turns a coroutine that produces items into an observable."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from reactivex.disposable import Disposable
 from ssepipe.bridge.blocking import running_loop, shared_loop
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.stage import Batched, Receiver
+from ssepipe.operators.values.errors import Incomplete
 
 T = TypeVar("T")
 Emit = Callable[[list[T]], None]
@@ -17,7 +19,7 @@ _running: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakl
 
 
 def produced_by(produce: Callable[[Emit[T], Context], Awaitable[None]]) -> Batched[T]:
-    """Each subscription runs `produce` as a task, which disposing cancels. `produce` must mind `flow.gate`."""
+    """Each subscription runs `produce` as a task, which disposing cancels. `produce` must mind `context.gate`."""
 
     def connect(receiver: Receiver[T], context: Context) -> abc.DisposableBase:
         task: asyncio.Task[None] | None = None
@@ -45,6 +47,14 @@ def produced_by(produce: Callable[[Emit[T], Context], Awaitable[None]]) -> Batch
                 for tasks in (_running, context.tasks):
                     tasks.add(task)
                     task.add_done_callback(tasks.discard)
+                task.add_done_callback(after_cancelling)
+
+        def after_cancelling(_: object) -> None:
+            nonlocal live
+            if live:  # someone else cancelled it, and the subscriber would wait for ever
+                live = False
+                with contextlib.suppress(Incomplete):  # Rx raises it back if the subscriber gave no `on_error`
+                    receiver.on_error(Incomplete("the stream was closed before its end", code="stopped"))
 
         def stop() -> None:
             nonlocal live

@@ -18,6 +18,7 @@ from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.notices import Internal, Notice, Reconnecting, Responded
 from ssepipe.operators.core.stage import Stage, Tap, connect, lift
+from ssepipe.operators.core.tasks import finish
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.mend_characters import mend_when_warned
 from ssepipe.operators.protocol import registry
@@ -188,8 +189,8 @@ class Run:
         if self._stop_cause and not self._is_settled():
             head.on_error(self._stop_cause)
         head.on_completed()
-        if context.tasks:
-            await asyncio.wait(context.tasks)
+        with contextlib.suppress(asyncio.CancelledError):  # the answer is as whole as it was
+            await finish(context.tasks, self.stop)
 
     def _is_settled(self) -> bool:
         return self.assembler.origin.progress.ending.settled and self.assembler.has_the_end

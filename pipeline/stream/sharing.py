@@ -16,6 +16,7 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.notices import Notice, Responded
 from ssepipe.operators.core.stage import Receiver
+from ssepipe.operators.core.tasks import start_task
 from ssepipe.operators.state.failures import attach
 from ssepipe.operators.values.errors import BeginningMissing, MissedChunks, SinkError, StreamError, UsageError
 from ssepipe.sinks.targets import Target, sinks_for
@@ -48,20 +49,32 @@ class SharedRun:
     # Its life
 
     def start(self) -> asyncio.Task[None]:
-        self.task = self.task or asyncio.create_task(self._complete())
+        self.task = self.task or start_task(self._complete, self.run.stop)
         self._allow_batched_reads()
         self.run.gate.release(self)
         return self.task
 
-    def start_and_hold(self) -> None:
+    async def until_accepted(self) -> None:
         """Send the request, but keep the chunks back for the next consumer."""
+        accepted, is_first = asyncio.Event(), self.task is None
 
-        def hold(notice: Notice) -> None:
-            if isinstance(notice, Responded) and not self.has_consumers:
-                self.run.gate.hold(self)
+        def hear(notice: Notice) -> None:
+            if isinstance(notice, Responded) and notice.accepted and not accepted.is_set():
+                accepted.set()
+                if is_first and not self.has_consumers:
+                    self.run.gate.hold(self)
 
-        self.start()
-        self.watchers.append(hold)
+        if self.outcome or (self.task and self.run.info.taken):
+            return
+        self.watchers.append(hear)
+        self.when_done(lambda _: accepted.set())
+        task = self.task or self.start()
+        try:
+            await accepted.wait()
+        except asyncio.CancelledError:
+            if is_first and self._stop_if_unwanted():  # no consumer will come to close it
+                await asyncio.wait([task])
+            raise
 
     async def close(self) -> None:
         async def stop() -> None:

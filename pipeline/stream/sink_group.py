@@ -9,7 +9,8 @@ from typing import Any
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.log import Entry, entries
-from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.core.tasks import finish, start_task
+from ssepipe.operators.values.errors import StreamError, UsageError
 from ssepipe.sinks.writing.writer import State, Writer, Written, name_of
 from ssepipe.stream.resume import conflict
 
@@ -67,12 +68,15 @@ class SinkGroup:
 
         async def open_each() -> None:
             for writer in sorted(writers, key=_opening_order):
-                await writer.open(self.abandoned.is_set)
+                with self._hurried_by_cancelling():
+                    await writer.open(self.abandoned.is_set)
+                if writer.state is State.UNOPENED and writer.wants != "answer":
+                    writer.fail(StreamError("the stream was closed before the sink could be opened"))
                 if reason := conflict(writer.stored, self._stream.info, late=True, repeatable=repeatable):
                     writer.fail(UsageError(f"it {reason}"))
                 writer.flush_now()
 
-        self._opening.append(asyncio.create_task(open_each()))
+        self._opening.append(start_task(open_each, self.abandoned.set))
 
     async def reopen_stores(self, snapshot: Result) -> None:
         """Close them, so that `open` asks them about a stream that has been renamed."""
@@ -84,14 +88,14 @@ class SinkGroup:
         """Drain and close each sink. Cancelling only hurries it, since a sink that stays open keeps its lock."""
         writers, self.writers, self.wanting = self.writers, [], {wanted: [] for wanted in self.wanting}
         opening, self._opening = self._opening, []
-        while opening := [task for task in opening if not task.done()]:
-            with self._hurried_by_cancelling():
-                await asyncio.wait(opening)
+        with self._hurried_by_cancelling():
+            await finish(opening, self.abandoned.set)
         for writer in writers:
             writer.flush_items()
         for writer in writers:
-            with self._hurried_by_cancelling():
-                await writer.drain(self.abandoned)
+            while writer.is_writing:
+                with self._hurried_by_cancelling():
+                    await writer.drain(self.abandoned)
             with self._hurried_by_cancelling():
                 await writer.close(result, record=may_record(writer))
             writer.release()

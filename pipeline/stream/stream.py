@@ -1,6 +1,5 @@
 """One answer on its way: an observable of chunks that runs once and keeps its `Result`."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -9,7 +8,7 @@ from reactivex import Observable, Subject
 from ssepipe import sinks
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.core.notices import Notice, Responded
+from ssepipe.operators.core.notices import Notice
 from ssepipe.operators.values.info import Ids, StreamInfo
 from ssepipe.sinks.tables import CHUNKS, table_named
 from ssepipe.sinks.targets import Target
@@ -113,13 +112,8 @@ class Stream(Pipe[Chunk]):
 
     async def connected(self) -> Ids:
         """Send the request and wait for its headers. Chunks then wait for the next consumer."""
-        shared, accepted = self._shared, asyncio.Event()
-        shared.watchers.append(lambda n: accepted.set() if isinstance(n, Responded) and n.accepted else None)
-        self.when_done(lambda _: accepted.set())
-        if not (self.started or shared.outcome):
-            shared.start_and_hold()
-        if not self.info.taken:
-            await accepted.wait()
+        shared = self._shared
+        await shared.until_accepted()
         if shared.outcome and shared.outcome[1] and not self.info.taken:
             raise shared.outcome[1]
         return self.ids

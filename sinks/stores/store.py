@@ -39,6 +39,7 @@ class Store(SharedSink, ABC):
     """It connects for its first stream and disconnects after its last, unless it is used in a `with` block."""
 
     commits_atomically = True  # a stream that is noted as ended surely has its derived rows
+    queues_writes = True  # a write goes through even if its caller is cancelled
     excludes_others = False  # a reader's connection keeps writers out
     outage = 0.0  # seconds for which a lost connection is tried again
 

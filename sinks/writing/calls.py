@@ -1,6 +1,7 @@
 """Calls a sink's methods, whether they block or not."""
 
 import asyncio
+import contextlib
 import inspect
 import threading
 from collections import Counter
@@ -9,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.core.tasks import finish
 from ssepipe.sinks.base import Batch, Sink
 from ssepipe.sinks.forks import in_each_child
 
+_CANCELLED_CLOSE_WAIT = 1.0  # seconds
 _lock = threading.Lock()
 _threads: dict[int, ThreadPoolExecutor] = {}
 _users: Counter[int] = Counter()
@@ -57,11 +60,15 @@ class Caller:
             return await method(*arguments)
         running = asyncio.get_running_loop().run_in_executor(self._thread, _call_blocking, method, arguments)
         try:
-            outcome = await (asyncio.shield(running) if name == "open" else running)
+            outcome = await (asyncio.shield(running) if name in ("open", "close") else running)
         except asyncio.CancelledError:
-            # The thread cannot be stopped, and what it opens must be closed.
-            if name == "open" and (await asyncio.wait([running])) and not running.exception():
-                raise OpenedAnyway(running.result()) from None
+            if name == "close":
+                await asyncio.wait([running], timeout=_CANCELLED_CLOSE_WAIT)
+            elif name == "open":  # the thread cannot be stopped, and what it opens must be closed
+                with contextlib.suppress(asyncio.CancelledError):
+                    await finish([running])
+                if not running.exception():
+                    raise OpenedAnyway(running.result()) from None
             raise
         return await outcome if inspect.isawaitable(outcome) else outcome
 

@@ -43,7 +43,7 @@ class SharedSink(Sink, ForkAware):
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.shield(asyncio.to_thread(self.__exit__))  # finishing may block
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.__exit__))  # finishing may block
 
     def _leave(self) -> None:
         with self._lock:

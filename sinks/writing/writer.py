@@ -1,8 +1,10 @@
 """Writes one stream to one sink: in order, in batches, and no faster than the sink can take it."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, Protocol
 
 import attrs
@@ -10,6 +12,7 @@ import attrs
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks.log import Entry
 from ssepipe.operators.core.gate import Gate
+from ssepipe.operators.core.tasks import start_task
 from ssepipe.operators.values.errors import SinkError, StreamError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Batch, Busy, Sink, Stored, is_store
@@ -65,7 +68,7 @@ class Writer:
         self.is_store = is_store(sink)
         self.state = State.UNOPENED
         self.stored: Stored | None = None  # what the sink held of the stream when it was opened
-        self._stream, self._caller = stream, Caller(sink)
+        self._stream = stream
         self._items: list[Any] = []
         self._times: list[float] = []
         self._bytes = 0
@@ -74,6 +77,15 @@ class Writer:
         self._timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
         self._grace = 0.5 if self.wants == "answer" else 5.0 if self.is_store else 2.0  # seconds
+        self._abandoned_at: float | None = None
+
+    @cached_property
+    def _caller(self) -> Caller:
+        return Caller(self.sink)  # not sooner: a stream that never starts releases nothing
+
+    @property
+    def is_writing(self) -> bool:
+        return self._task is not None and not self._task.done() and self.state is not State.STUCK
 
     @property
     def caught_up(self) -> bool:
@@ -122,9 +134,9 @@ class Writer:
 
     def flush_now(self) -> None:
         """Start a write, even if there is nothing to tell but a change of the stream's info."""
-        self._due = True
-        if self.state is State.OPEN and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._write())
+        self._due = self.state in (State.UNOPENED, State.OPEN)
+        if self.state is State.OPEN and not self.is_writing:
+            self._task = start_task(self._write)
 
     def flush_items(self) -> None:
         if self._items:
@@ -140,7 +152,10 @@ class Writer:
             await asyncio.wait([self._task, left], return_when=asyncio.FIRST_COMPLETED)
         finally:
             left.cancel()
-        if not (await asyncio.wait([self._task], timeout=self._grace))[0]:
+        if self._task.done():
+            return
+        self._abandoned_at = self._abandoned_at or time.monotonic()
+        if not (await asyncio.wait([self._task], timeout=self._abandoned_at + self._grace - time.monotonic()))[0]:
             if self.wants != "answer":  # a watcher loses nothing that anyone will ask for
                 cause = f"it had not taken the last chunks {self._grace:g} s after the stream was closed"
                 self.fail(StreamError(cause))
@@ -175,12 +190,17 @@ class Writer:
             self._stream.sink_failed(sink_error(self.sink, error))
 
     async def _write(self) -> None:
-        try:
-            while self._due:
+        while self._due:
+            try:
                 await self._caller.call("write", self._take())
                 await self._caller.call("flush")
-        except (Exception, asyncio.CancelledError) as error:  # either way a batch is lost
-            self.fail(error)
+            except asyncio.CancelledError as error:
+                if self.state is State.OPEN and getattr(self.sink, "queues_writes", False):
+                    self._due = True  # the next write tells how this one went
+                else:
+                    self.fail(error)
+            except Exception as error:
+                self.fail(error)
 
     def _take(self) -> Batch[Any]:
         seq = max(self._offered - len(self._items), self.stored.count if self.stored else 0)

@@ -1,0 +1,37 @@
+"""Tasks that must get to their clean-up, even when `asyncio.run` cancels every task at once."""
+
+import asyncio
+from collections.abc import Callable, Collection, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def start_task(
+    work: Callable[[], Coroutine[Any, Any, T]], if_cancelled: Callable[[], object] = bool
+) -> asyncio.Task[T]:
+    """A task that runs `work` even if it is cancelled before its first step, after calling `if_cancelled`."""
+
+    async def run() -> T:
+        try:
+            await asyncio.sleep(0)
+        except asyncio.CancelledError:
+            if_cancelled()
+        return await work()
+
+    loop, coroutine = asyncio.get_running_loop(), run()
+    coroutine.send(None)  # into the `try`: a coroutine that has not begun cannot catch anything
+    return loop.create_task(coroutine)
+
+
+async def finish(tasks: Collection[asyncio.Future[Any]], if_cancelled: Callable[[], object] = bool) -> None:
+    """Wait for all of them, however often the caller is cancelled. That is raised afterwards."""
+    cancelled = None
+    while pending := [task for task in tasks if not task.done()]:
+        try:
+            await asyncio.wait(pending)
+        except asyncio.CancelledError as error:
+            cancelled = error
+            if_cancelled()
+    if cancelled:
+        raise cancelled

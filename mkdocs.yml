@@ -25,6 +25,7 @@ nav:
       - Kafka: sinks/kafka.md
       - OpenTelemetry: sinks/opentelemetry.md
       - Tables: tables.md
+      - Reading a store: archive.md
   - Many streams:
       - Batches: batches.md
       - Ray: ray.md

@@ -3,6 +3,9 @@ from . import operators as operators
 from . import ray as ray
 from . import sinks as sinks
 from . import testing as testing
+from .archive.archive import Archive as Archive
+from .archive.archive import Changes as Changes
+from .archive.catalog import Selection as Selection
 from .archive.load import load as load
 from .archive.load import stored as stored
 from .batch.results import Results as Results

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.errors import SinkError, UsageError
 from ssepipe.sinks.stores.connection import Connection, NoStore, Unavailable
 from ssepipe.sinks.stores.local import NoFile
 from ssepipe.sinks.stores.store import Store
@@ -26,16 +26,18 @@ def store_for(target: Target) -> Store:
 
 
 @contextmanager
-def naming(store: Store) -> Iterator[None]:
-    """Any error becomes one that names the store."""
+def naming(sink: object) -> Iterator[None]:
+    """Any error becomes one that names the sink, unless it names one already."""
     try:
         yield
     except NoFile:
-        raise UsageError(f"there is no store at {store.name}") from None
+        raise UsageError(f"there is no store at {name_of(sink)}") from None
     except UsageError:
         raise
     except Exception as error:
-        raise sink_error(store, error) from error
+        if isinstance(error, SinkError) and error.cause.startswith("the sink "):
+            raise
+        raise sink_error(sink, error) from error
 
 
 class AsyncConnection:

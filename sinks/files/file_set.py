@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from ssepipe.sinks.files.permissions import make_folder, owner_only
-from ssepipe.sinks.tables import RESULTS, Columns, Table
+from ssepipe.sinks.tables import RESULTS, Columns, Row, Table
+from ssepipe.sinks.tables.groups import slices
 from ssepipe.sinks.tables.ledger import Ledger
 
 _log = logging.getLogger("ssepipe")
@@ -48,14 +49,14 @@ class FileNames:
 class FileSet:
     def __init__(self, names: FileNames, writer: Callable[[BinaryIO, Table], TableWriter]) -> None:
         self.stream_ids: set[str] = set()
-        self.ledger = Ledger()
+        self._ledger = Ledger()
         self._names, path = names, names.path
         make_folder(path.parent)
         self._folder = Path(tempfile.mkdtemp(".partial", f".{path.name}.", path.parent))
         self._writers: dict[Table, TableWriter] = {}
         self._open = ExitStack()
         self._failure: BaseException | None = None
-        with self._all_or_nothing():
+        with self.all_or_nothing():
             for table in names.tables:
                 file = self._open.enter_context(open(self._folder / table.name, "xb", opener=owner_only))  # noqa: SIM115
                 self._open.callback(_sync, file)
@@ -67,12 +68,17 @@ class FileSet:
             raise self._failure
 
     def write(self, table: Table, columns: Columns) -> None:
-        with self._all_or_nothing():
+        with self.all_or_nothing():
             self._writers[table].write(columns)
+
+    def write_rows(self, table: Table, rows: list[Row]) -> None:
+        """Add rows. Those of `results` lose the cost that these files count already."""
+        for part in slices(table, list(map(self._ledger.add_rest, rows)) if table is RESULTS else rows):
+            self.write(table, table.transposed(part))
 
     def publish(self) -> dict[str, Path]:
         """Returns the path of each table."""
-        with self._all_or_nothing():
+        with self.all_or_nothing():
             self._open.close()
         # From here on a failure leaves the files where they are, since they are whole.
         main, last = self._names.main, max(self._names.numbers(), default=0)
@@ -92,7 +98,7 @@ class FileSet:
         )
 
     @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
+    def all_or_nothing(self) -> Iterator[None]:
         """A failed write may have left half a row, so it fails every stream in these files."""
         self.raise_if_failed()
         try:

@@ -1,7 +1,7 @@
 """What the Parquet and CSV sinks share: which stream goes to which files, and when those appear."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -12,7 +12,7 @@ from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Batch, Busy
 from ssepipe.sinks.files.file_set import FileNames, FileSet, TableWriter
-from ssepipe.sinks.tables import CHUNKS, RESULTS, Table, chunk_columns, result_rows, table_named, tables_named
+from ssepipe.sinks.tables import CHUNKS, Row, Table, chunk_columns, result_rows, table_named, tables_named
 from ssepipe.sinks.writing.shared import SharedSink
 
 if TYPE_CHECKING:
@@ -39,6 +39,15 @@ class TableFiles(SharedSink):
             raise UsageError(f"{table!r} is not among this sink's tables")
         return latest_rows(self._names, wanted, self._load)
 
+    def write_set(self, groups: Iterable[Mapping[Table, list[Row]]]) -> None:
+        """Publish one set of files with the rows of whole streams, or none if `groups` raises."""
+        files = FileSet(self._names, self._writer)
+        with files.all_or_nothing():
+            for group in groups:
+                for table in self._tables:
+                    files.write_rows(table, group[table])
+        self._publish(files)
+
     def open(self, stream: StreamInfo) -> None:
         if stream.stream_id in self._writing:
             raise Busy
@@ -61,10 +70,7 @@ class TableFiles(SharedSink):
         try:
             for table in self._tables:
                 if result.info.status and table is not CHUNKS:
-                    rows = result_rows(table, result)
-                    files.write(
-                        table, table.transposed([*map(files.ledger.add_rest, rows)] if table is RESULTS else rows)
-                    )
+                    files.write_rows(table, result_rows(table, result))
         finally:
             self._leave()
 

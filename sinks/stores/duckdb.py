@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.extras import needs_extra
-from ssepipe.sinks.stores.connection import Change, Locked, Locks, NoStore, RowsRefused
+from ssepipe.sinks.stores.connection import Change, Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalStore, create_private, size_of
 from ssepipe.sinks.stores.sql import column_list
@@ -82,8 +82,6 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
     def __init__(self, path: str, *, writing: bool) -> None:
         if writing and not size_of(path):
             _create(path)
-        elif not size_of(path):
-            raise NoStore("it holds no streams of ssepipe's")
         super().__init__(path)
         self._writing, self._turn = writing, _turns[hash(path) % len(_turns)]
         self._reserved = FileLocks(path)  # holds the file while it is closed for a fork
@@ -91,6 +89,8 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
         self._cached_bytes = 0
 
     def _open(self) -> duckdb.DuckDBPyConnection:
+        if not (self._writing or size_of(self._path)):  # DuckDB takes no empty file
+            return duckdb.connect()
         # Without a lock file, no other writer is at work, and a file that is not ours must not get one.
         guarded = self._writing and not self._reopening and os.path.exists(f"{self._path}-lock")
         with self._turn, _holding_file(self._path) if guarded else nullcontext():
@@ -163,7 +163,7 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
             if stream_ids is not None:
                 db.register("ssepipe_ids", pa.table({"id": pa.array(list(stream_ids), pa.string())}))
                 sql += " WHERE stream_id IN (FROM ssepipe_ids)"
-            rows: pa.Table = db.execute(sql).to_arrow_table()
+            rows: pa.Table = db.sql(sql).to_arrow_table()
         return rows.rename_columns(table.names).cast(arrow_schema(table))
 
     def erase_deleted(self) -> None:

@@ -191,6 +191,8 @@ class SqlConnection(Connection):
         )
 
     def revisions(self) -> Revisions:
+        if not self.version:
+            return Revisions(0, {})
         latest = self._revision()
         revision = "revision" if self.version > 1 else "NULL"
         return Revisions(latest, dict(self.query(f"SELECT stream_id, {revision} FROM {STREAMS.name}")))

@@ -72,9 +72,10 @@ class Store(SharedSink, ABC):
         return f"<{type(self).__name__} {self.name}>"
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self, *, may_be_empty: bool = False) -> Iterator[Connection]:
         """A connection of the caller's own, which leaves the store as it is. Raises `NoStore` if there is none."""
-        with self._explaining(), closing(when_available(self.connect_to_read, self.name, self.timeout)) as connection:
+        connection = when_available(lambda: self.connect_to_read(may_be_empty=may_be_empty), self.name, self.timeout)
+        with self.explaining(), closing(connection):
             yield connection
 
     def streams(self) -> list[StreamInfo]:
@@ -83,11 +84,11 @@ class Store(SharedSink, ABC):
             return connection.streams()
         return []
 
-    def connect_to_read(self) -> Connection:
+    def connect_to_read(self, *, may_be_empty: bool = False) -> Connection:
         """One attempt at what `reading` gives. The caller closes it."""
-        with self._explaining(), ExitStack() as on_failure:
+        with self.explaining(), ExitStack() as on_failure:
             connection = on_failure.enter_context(closing(self.connect(writing=False)))
-            if not connection.holds_store():
+            if not (connection.holds_store() or may_be_empty):
                 raise NoStore("it holds no streams of ssepipe's")
             on_failure.pop_all()
         return connection
@@ -96,11 +97,12 @@ class Store(SharedSink, ABC):
     def writing(self) -> Iterator[tuple[Connection, Locks]]:
         """A connection of the caller's own, for work on whole streams. It creates or migrates the store."""
         connection, locks = when_available(lambda: connect_to_write(self), self.name, self.timeout)
-        with self._explaining(), closing(connection):
+        with self.explaining(), closing(connection):
             yield connection, locks
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def explaining(self) -> Iterator[None]:
+        """Raise any error as `explained` words it."""
         try:
             yield
         except Exception as error:

@@ -1,6 +1,6 @@
 """One table of one or many results, in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -31,34 +31,52 @@ def to_arrow(results: Result | Iterable[Result], table: str = "results", *, labe
     rows = [_rows(declared, result) for result in results]
     flat = chain.from_iterable(rows)
     frame = arrow_table(declared, list(map(Ledger().add_rest, flat) if declared is RESULTS else flat))
-    if declared is RESULTS:
-        labels = chain(labels, *(result.info.labels for result in results))
-    for label, name in _column_names(declared, dict.fromkeys(labels)).items():
-        values = [result.info.labels.get(label) for result, own in zip(results, rows, strict=True) for _ in own]
-        frame = frame.append_column(name, _label_column(values))
-    return frame
+    owners = [place for place, own in enumerate(rows) for _ in own]
+    return with_labels(frame, declared, labels, [result.info.labels for result in results], owners)
 
 
 def to_pandas(
     results: Result | Iterable[Result], table: str = "results", *, labels: Iterable[str] = ()
 ) -> "pd.DataFrame":
     """Like `to_arrow`. Integers and booleans get pandas' nullable dtypes, so a gap changes no dtype."""
-    with needs_extra("pandas"):
-        import pandas as pd
-        import pyarrow as pa
-
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    return to_arrow(results, table, labels=labels).to_pandas(types_mapper=nullable.get)
+    return as_pandas(lambda: to_arrow(results, table, labels=labels))
 
 
 def to_polars(
     results: Result | Iterable[Result], table: str = "results", *, labels: Iterable[str] = ()
 ) -> "pl.DataFrame":
     """Like `to_arrow`."""
+    return as_polars(lambda: to_arrow(results, table, labels=labels))
+
+
+def as_pandas(table: Callable[[], "pa.Table"]) -> "pd.DataFrame":
+    """The table is made only once it is clear that the extra is installed."""
+    with needs_extra("pandas"):
+        import pandas as pd
+        import pyarrow as pa
+
+    return table().to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
+
+
+def as_polars(table: Callable[[], "pa.Table"]) -> "pl.DataFrame":
+    """Like `as_pandas`."""
     with needs_extra("polars"):
         import polars as pl
 
-    return pl.DataFrame(to_arrow(results, table, labels=labels))
+    return pl.DataFrame(table())
+
+
+def with_labels(
+    frame: "pa.Table", table: Table, names: Iterable[str], labels: Sequence[Mapping[str, Any]], owners: Any
+) -> "pa.Table":
+    """Add a column for each of `names`, and in `results` for every label. `owners` has each row's place in `labels`."""
+    import pyarrow as pa
+
+    owners = pa.array(owners, pa.int64()) if isinstance(owners, list) else owners
+    every = dict.fromkeys(chain(names, chain.from_iterable(labels) if table is RESULTS else ()))
+    for label, name in _column_names(table, every).items():
+        frame = frame.append_column(name, _label_column([own.get(label) for own in labels]).take(owners))
+    return frame
 
 
 def _rows(table: Table, result: Result) -> list[Row]:

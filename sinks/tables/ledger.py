@@ -46,6 +46,11 @@ class Ledger:
             self.add(row)
         return row
 
+    def with_whole_receipt(self, row: Row) -> Row:
+        """A row that was added, with what all the other rows count in its place."""
+        own = _NOTHING if row[_QUESTION] is None else _usage_of(row)
+        return _with_usage(row, tuple(map(_sum, own, self._counted(row))))
+
     def _counted(self, row: Row) -> Row:
         return (self._by_all if row[_QUESTION] is None else self._by_attached).get(row[_RUN], _NOTHING)
 

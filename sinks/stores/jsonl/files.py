@@ -34,6 +34,9 @@ class Log(TableFile):
     def rows(self, stream_id: str, seq: int, limit: int) -> list[Row]:
         return [_chunk_row(line) for line in self.lines(stream_id, seq, limit)]
 
+    def _cells(self, line: bytes) -> Row:
+        return _chunk_row(line)
+
     def check_next(self, changes: list[Change]) -> None:
         if any(change.chunks[_SEQ][0] != self.count(change.stream_id) for change in changes):
             raise RowsRefused("another program changed the file while the stream was being written")

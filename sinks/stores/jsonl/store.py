@@ -109,6 +109,8 @@ class _Connection(Connection):
         """`delete` has written the files anew."""
 
     def find_many(self, stream_ids: Collection[str]) -> dict[str, Stored]:
+        if not stream_ids:  # which spares reading the log
+            return {}
         with self._up_to_date():
             return {name: stored for name in stream_ids if (stored := self._find(name))}
 

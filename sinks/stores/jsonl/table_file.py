@@ -17,7 +17,7 @@ from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.files.permissions import owner_only
 from ssepipe.sinks.stores.local import create_private
-from ssepipe.sinks.tables import Columns, Table
+from ssepipe.sinks.tables import Columns, Row, Table
 from ssepipe.sinks.tables.lines import from_line, from_lines
 
 _SPAN_BYTES = 2**18  # so that a page of a long stream is read without the rest
@@ -114,9 +114,9 @@ class TableFile:
         try:
             return from_lines(table, text)
         except ValueError:
-            return table.transposed(
-                [from_line(table, line) for line in text.split(b"\n") if self._row(line) is not None]
-            )
+            rows = [self._cells(line) for line in text.split(b"\n") if self._row(line) is not None]
+            columns = self.table.transposed(rows)
+            return [columns[self.table.names.index(name)] for name in table.names]
 
     def rewrite_without(self, stream_ids: Collection[str], last: bytes = b"") -> None:
         """Write the file anew, with only the lines of the other streams, and then `last`."""
@@ -135,6 +135,9 @@ class TableFile:
             self.remove_draft()
         self._forget()
         self.refresh()
+
+    def _cells(self, line: bytes) -> Row:
+        return from_line(self.table, line)
 
     def _check(self, row: Any) -> None:
         """Called with each row that is found, before it is counted."""

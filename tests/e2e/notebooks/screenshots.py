@@ -1,4 +1,4 @@
-"""Redraws docs/images/ from the notebooks: `PYTHONPATH=tests python -m e2e.notebooks.screenshots`."""
+"""Redraws docs/images/ from the notebooks and the commands: `PYTHONPATH=tests python -m e2e.notebooks.screenshots`."""
 
 import base64
 import io
@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from e2e.notebooks.lab import command, lab_page
+from e2e.notebooks.terminal_pictures import picture, screen_of
 from PIL import Image
 from support.paths import ROOT
+
+from ssepipe.testing import Cut, Server
 
 IMAGES = ROOT / "docs/images"
 
@@ -48,6 +51,10 @@ def main():
         plots = page.locator(".jp-RenderedImage img")
         for index, name in enumerate(["timeline", "first-response"]):
             save(name, base64.b64decode(plots.nth(index).get_attribute("src").partition(",")[2]))
+        with Server(pace=0.03, faults=[Cut()]) as server:
+            save("terminal-answer", picture(page, screen_of(["ask", "What is the usual adult dose?"], server.env)))
+            server.faults = [Cut(0.3)]
+            save("terminal-run", picture(page, screen_of(["tail", "run_sample"], server.env, until="Waiting for 2")))
 
 
 if __name__ == "__main__":

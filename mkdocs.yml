@@ -30,7 +30,7 @@ nav:
       - Batches: batches.md
       - Ray: ray.md
   - Tools:
-      - Notebooks: notebooks.md
+      - Use a notebook: notebooks.md
       - Exports: exports.md
       - Command line: cli.md
       - Captures: captures.md

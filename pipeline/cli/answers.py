@@ -9,7 +9,7 @@ from rich.console import Console
 
 from ssepipe.cli.exits import Exit, say
 from ssepipe.cli.json_output import ChunkLines, result_line
-from ssepipe.cli.plain import Following, plain_text
+from ssepipe.cli.plain import PlainFollower, plain_text
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.core.notices import Notice, Reconnecting
 from ssepipe.sinks import Batch, Sink, Terminal
@@ -32,42 +32,42 @@ class Output(Enum):
         return cls.VIEW if sys.stdout.isatty() and not Console().is_dumb_terminal else cls.PLAIN
 
 
-class _AtTheEnd(Sink):
+class _PrintOnClose(Sink):
     """A sink, so that what has arrived is printed after Ctrl-C too."""
 
     name = "stdout"
     wants = "answer"
 
-    def __init__(self, written: Callable[[Result], str]) -> None:
-        self._written = written
+    def __init__(self, render: Callable[[Result], str]) -> None:
+        self._render = render
 
     async def write(self, batch: Batch[object]) -> None:
-        """The result will have it all."""
+        """Nothing to do: `close` gets the whole result."""
 
     async def close(self, result: Result) -> None:
-        print(self._written(result), end="", flush=True)
+        print(self._render(result), end="", flush=True)
 
 
 async def show(stream: Stream, output: Output, into: list[str] | None, *, follow: bool = False) -> Exit:
     """With `follow`, plain text is printed as it comes. Without, it waits until nothing can be withdrawn."""
     if output is not Output.VIEW:
         stream.notices.subscribe(say_reconnect)
-    result = await stream.into(*into or (), *_screens(output, follow), check=False)
-    if output is not Output.VIEW or not sys.stderr.isatty():  # the view has said it
-        _say_ending(result)
+    result = await stream.into(*into or (), *_output_sinks(output, follow), check=False)
+    if output is not Output.VIEW or not sys.stderr.isatty():  # the view shows the ending itself
+        _report_ending(result)
     return Exit[result.status.name]
 
 
-def _screens(output: Output, follow: bool) -> list[Sink]:
+def _output_sinks(output: Output, follow: bool) -> list[Sink]:
     match output:
         case Output.VIEW:
             return [Terminal()]
         case Output.PLAIN:
-            return [Following() if follow else _AtTheEnd(plain_text)]
+            return [PlainFollower() if follow else _PrintOnClose(plain_text)]
         case Output.JSON:
-            return [_AtTheEnd(result_line)]
+            return [_PrintOnClose(result_line)]
         case Output.CHUNKS:
-            return [ChunkLines(), _AtTheEnd(result_line)]
+            return [ChunkLines(), _PrintOnClose(result_line)]
 
 
 def say_reconnect(notice: Notice) -> None:
@@ -75,7 +75,7 @@ def say_reconnect(notice: Notice) -> None:
         say(f"reconnecting{f' in {notice.delay:.1f} s' if notice.delay else ''}: {notice.cause}")
 
 
-def _say_ending(result: Result) -> None:
+def _report_ending(result: Result) -> None:
     for problem in result.problems:
         say(f"note: {problem}")
     if Exit[result.status.name]:

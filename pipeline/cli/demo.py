@@ -13,7 +13,7 @@ from ssepipe.sinks import Terminal
 from ssepipe.stream.stream import Stream
 from ssepipe.testing import Cut, Overlap, Refuse, Server
 
-_FRAMES_TO_READ = 50  # a pause, before the second stream pushes the first off the screen
+_PAUSE_IN_FRAMES = 50  # a pause, before the second stream pushes the first off the screen
 _QUESTION = "What is the usual adult dose?"
 _INTRODUCTION = """\
 [bold]ssepipe demo[/]: a local sample server sends two streams, and keeps dropping them.
@@ -39,7 +39,7 @@ async def show_samples(pace: float, seed: int) -> Exit:
         answer = Vera(server.api_key, server.url).ask(_QUESTION)
         _heading(console, "1. A cited answer from Vera", "Each reconnect replays it from the start.")
         whole = await _show(console, server, answer)
-        await asyncio.sleep(pace * _FRAMES_TO_READ)
+        await asyncio.sleep(pace * _PAUSE_IN_FRAMES)
 
         server.faults = [Cut(0.3), (Overlap(5), Cut(0.5)), Overlap(5)]
         run = Novo(server.api_key, server.url).run("run_sample")

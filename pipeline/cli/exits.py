@@ -60,7 +60,7 @@ async def _until_terminated(work: Coroutine[Any, Any, Exit]) -> Exit:
         signal.signal(signal.SIGTERM, before)
 
 
-def _with_options(advice: str) -> str:
+def _in_terms_of_options(advice: str) -> str:
     """The library's advice names arguments, which here are options or do not exist."""
     advice = re.sub(r"pass \w+= or (?=set)|, or pass your own as \w+=", "", advice)
     advice = advice.replace("header=False", "--no-header")
@@ -76,7 +76,7 @@ def _report(error: Exception) -> Exit:
         say(f"cannot write the output: {getattr(error, 'strerror', error)}")
         return Exit.SINK_FAILED
     if isinstance(error, UsageError):
-        say(_with_options(str(error)))
+        say(_in_terms_of_options(str(error)))
         return Exit.USAGE
     say(str(error))
     return Exit.SINK_FAILED if isinstance(error, SinkError) else Exit[error.status.name]

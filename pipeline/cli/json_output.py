@@ -18,7 +18,7 @@ _RESULT_FIELDS = (
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, default=_simplified)
+    return json.dumps(value, default=_as_json_value)
 
 
 def result_line(result: Result) -> str:
@@ -46,7 +46,7 @@ def _chunk_fields(chunk: Chunk) -> dict[str, Any]:
     return fields
 
 
-def _simplified(value: Any) -> object:
+def _as_json_value(value: Any) -> object:
     if isinstance(value, Payload):
         return value.raw
     return dict(value) if isinstance(value, Mapping) else attrs.asdict(value, recurse=False)

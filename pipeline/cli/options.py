@@ -90,7 +90,7 @@ def client_options(
 
 
 def refuse_given(where: str, **options: object) -> None:
-    """An option that would be ignored is a mistake."""
+    """Raise a usage error for any of these options that was given, since it would be ignored."""
     for name, value in options.items():
         if value is not None and value is not False:
             raise typer.TyperException(f"--{name.replace('_', '-')} does not work {where}")
@@ -106,5 +106,5 @@ def _pair(text: str, separator: str, usage: str) -> tuple[str, str]:
 def _secret(variable: str, option: str) -> str:
     if value := os.environ.get(variable, "").strip():
         return value
-    # Not repeated, since `$KEY` in place of `KEY` is an easy slip.
+    # The message leaves the name out: a user who wrote `$KEY` for `KEY` has passed the key itself.
     raise typer.TyperException(f"{option} takes the name of an environment variable, and that one is not set")

@@ -20,8 +20,8 @@ from ssepipe.sinks.render.references import references
 _CR_AT_LINE_END = re.compile(r"\r$", re.MULTILINE)
 
 
-def harmless(text: str) -> str:
-    """Without control characters. A lone CR would let later words overwrite earlier ones."""
+def without_controls(text: str) -> str:
+    """Replace control characters. A lone CR would let later words overwrite earlier ones."""
     return _CR_AT_LINE_END.sub("", showable(text)).replace("\r", "\n")
 
 
@@ -30,11 +30,11 @@ def plain_text(result: Result) -> str:
     numbers = source_numbers(references(result))
     labels = _labels(result.citations, numbers)
     ranges = [_labelled(result.text, text_range, labels) for text_range in _text_ranges(result)]
-    passages = [harmless(passage).strip("\n") for passage in [*ranges, *_appendix(result)]]
+    passages = [without_controls(passage).strip("\n") for passage in [*ranges, *_appendix(result)]]
     return "".join(f"{passage}\n\n" for passage in passages if passage).removesuffix("\n")
 
 
-class Following(Watcher):
+class PlainFollower(Watcher):
     """Prints text as it comes. What is printed cannot be taken back, so a withdrawal gets a line that says so."""
 
     name = "stdout"
@@ -42,44 +42,44 @@ class Following(Watcher):
 
     def __init__(self) -> None:
         super().__init__()
-        self._standing: list[str] = []
-        self._pauses_said: set[str | None] = set()
-        self._ending = "\n\n"  # of the output, which starts as if after a blank line
+        self._printed: list[str] = []
+        self._reported_pauses: set[str | None] = set()
+        self._last_characters = "\n\n"  # of the output, which starts as if after a blank line
 
     def update(self, so_far: Result) -> None:
-        texts = [harmless(so_far.text[start:end]) for start, end in _text_ranges(so_far)]
-        kept = sum(takewhile(bool, map(eq, texts, self._standing)))
-        changed, new = self._standing[kept:], texts[kept:]
+        texts = [without_controls(so_far.text[start:end]) for start, end in _text_ranges(so_far)]
+        kept = sum(takewhile(bool, map(eq, texts, self._printed)))
+        changed, new = self._printed[kept:], texts[kept:]
         if len(changed) == 1 and new and new[0].startswith(changed[0]):
             self._print(new.pop(0).removeprefix(changed[0]))
         elif withdrawn := "".join(changed):
             opening = clipped(one_line(withdrawn[:200]), 40)
-            self._print_apart(f'[withdrawn: the last {counted(len(withdrawn), "character")}, from "{opening}"]\n\n')
+            self._print_paragraph(f'[withdrawn: the last {counted(len(withdrawn), "character")}, from "{opening}"]\n\n')
         for text in new:
-            self._print_apart(text)
-        self._standing = texts
-        self._say_pauses(so_far)
+            self._print_paragraph(text)
+        self._printed = texts
+        self._report_pauses(so_far)
 
     async def close(self, result: Result) -> None:
         await super().close(result)
         self.update(result)
         for passage in _appendix(result):
-            self._print_apart(harmless(passage))
-        self._print("" if self._ending.endswith("\n") else "\n")
+            self._print_paragraph(without_controls(passage))
+        self._print("" if self._last_characters.endswith("\n") else "\n")
 
-    def _say_pauses(self, so_far: Result) -> None:
+    def _report_pauses(self, so_far: Result) -> None:
         """A run may wait for hours, and silence would look like a hang."""
         waiting = {pause.id: pause for pause in so_far.run.open_pauses} if so_far.run else {}
-        for pause_id in waiting.keys() - self._pauses_said:
+        for pause_id in waiting.keys() - self._reported_pauses:
             say(f"the run waits for a reply: {waiting[pause_id].tool_name or 'input'}")
-        self._pauses_said = set(waiting)
+        self._reported_pauses = set(waiting)
 
-    def _print_apart(self, text: str) -> None:
-        self._print("\n" * (2 - len(self._ending) + len(self._ending.rstrip("\n"))) + text)
+    def _print_paragraph(self, text: str) -> None:
+        self._print("\n" * (2 - len(self._last_characters) + len(self._last_characters.rstrip("\n"))) + text)
 
     def _print(self, text: str) -> None:
         print(text, end="", flush=True)
-        self._ending = (self._ending + text[-2:])[-2:]
+        self._last_characters = (self._last_characters + text[-2:])[-2:]
 
 
 def _text_ranges(result: Result) -> list[TextRange]:
@@ -116,6 +116,6 @@ def _appendix(result: Result) -> Iterator[str]:
     ]
     suggestions = [f"You could ask: {one_line(question)}" for question in result.suggestions]
     yield from filter(None, map("\n".join, [lines, suggestions, remarks(result)]))
-    # In a file, with stderr long gone, a cut answer must still not look whole.
+    # A redirected file does not include stderr, so it needs a warning of its own.
     if (warning := status_warning(result)) and (result.text or result.documents):
         yield f"[{warning}]"

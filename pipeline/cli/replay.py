@@ -22,9 +22,9 @@ from ssepipe.sinks.live.terminal.views import Running
 from ssepipe.sinks.live.watcher import IDLE_PER_WORK
 
 _TICK = 0.02  # seconds
-_FIRST_LOOK = 0.25  # by which a saved file has come through
-_LOOK_EVERY = 0.08
-_LINGER = 1.0  # for what follows the end of a run on a connection that stays open
+_FIRST_PREVIEW = 0.25  # long enough for a saved file to be piped in whole
+_PREVIEW_INTERVAL = 0.08
+_WAIT_AFTER_END = 1.0  # for what follows the end of a run on a connection that stays open
 
 
 async def replay_capture(capture: str, name: str | None, output: Output, into: list[str] | None) -> Exit:
@@ -34,8 +34,8 @@ async def replay_capture(capture: str, name: str | None, output: Output, into: l
         return await _show_all(saved, dialect, output, into)
     file = GrowingFile(cast(Any, sys.stdin.buffer).raw)
     try:
-        with _preview(shown=output is Output.VIEW) as look:
-            await _follow(file, dialect, look)
+        with _preview(shown=output is Output.VIEW) as preview:
+            await _follow(file, dialect, preview)
     except asyncio.CancelledError:
         with contextlib.suppress(UsageError):  # nothing had come
             await _show_all(file, dialect, output, into)
@@ -49,20 +49,20 @@ async def _show_all(file: CaptureFile, dialect: Dialect | None, output: Output, 
     return next(filter(None, exits), Exit.COMPLETED)
 
 
-async def _follow(file: GrowingFile, dialect: Dialect | None, look: Callable[[Result], None]) -> None:
-    """Until the pipe or its run ends. Each look starts from the top, since later frames may reveal the dialect."""
-    seen, run_ended, next_look = 0, False, time.monotonic() + _FIRST_LOOK
+async def _follow(file: GrowingFile, dialect: Dialect | None, preview: Callable[[Result], None]) -> None:
+    """Read until the pipe or its run ends. Each preview starts over, since later frames may reveal the dialect."""
+    seen, run_ended, next_preview = 0, False, time.monotonic() + _FIRST_PREVIEW
     while not file.ended:
         await asyncio.sleep(_TICK)
-        if time.monotonic() < next_look:
+        if time.monotonic() < next_preview:
             continue
         if file.size > seen:
             seen, began = file.size, time.thread_time()
-            with contextlib.suppress(StreamError):  # too little has come to tell what it is
-                look(so_far := await replay_all(file, dialect)[-1].result(check=False))
+            with contextlib.suppress(StreamError):  # too little has arrived to recognise the dialect
+                preview(so_far := await replay_all(file, dialect)[-1].result(check=False))
                 run_ended = bool(so_far.run and so_far.run.ended)
-            rest = _LINGER if run_ended else _LOOK_EVERY
-            next_look = time.monotonic() + max(rest, IDLE_PER_WORK * (time.thread_time() - began))
+            delay = _WAIT_AFTER_END if run_ended else _PREVIEW_INTERVAL
+            next_preview = time.monotonic() + max(delay, IDLE_PER_WORK * (time.thread_time() - began))
         elif run_ended:
             return
 

@@ -10,7 +10,7 @@ from ssepipe.capture.frames import json_object
 from ssepipe.cli.answers import Output, say_reconnect, show
 from ssepipe.cli.exits import Exit
 from ssepipe.cli.json_output import to_json
-from ssepipe.cli.plain import harmless
+from ssepipe.cli.plain import without_controls
 from ssepipe.clients.base import Client, ClientOptions
 from ssepipe.clients.novo import Novo
 from ssepipe.operators import Frame, Stage, dedupe_by_cursor, frame, lift, reconnect_on_eof
@@ -37,26 +37,26 @@ async def tail_url(
     client, request = Client(**options), Request("GET", url)
     dialect = registry.named(name)
     if dialect is None:
-        watcher = _EventWatcher(looking=not only_events)
+        detector = _DialectDetector(detecting=not only_events)
         frames = client.transport.stream(client.authorised(request)).pipe(frame())
         if client.retry.most_attempts:
             frames = frames.pipe(reconnect_on_eof(retry=client.retry), dedupe_by_cursor())
         print_event = _PRINTERS[output]
-        async for event in frames.pipe(lift(lambda: watcher)):
+        async for event in frames.pipe(lift(lambda: detector)):
             if into:
                 raise UsageError("--into needs an answer, and these are plain events: redirect --json to keep them")
             print_event(event)
-        if (dialect := watcher.dialect) is None:
+        if (dialect := detector.dialect) is None:
             return Exit.COMPLETED
     return await show(client.open(request, dialect), output, into, follow=True)
 
 
-class _EventWatcher(Stage[Frame, Frame]):
+class _DialectDetector(Stage[Frame, Frame]):
     """Passes events on until `[DONE]`. Stops at the first one if that opens an answer, and notes its dialect."""
 
-    def __init__(self, *, looking: bool) -> None:
+    def __init__(self, *, detecting: bool) -> None:
         self.dialect: Dialect | None = None
-        self._looking = looking
+        self._detecting = detecting
         self._response = Responded({})
 
     def hear(self, notice: Notice, out: list[Frame]) -> None:
@@ -65,8 +65,8 @@ class _EventWatcher(Stage[Frame, Frame]):
             self._response = notice
 
     def feed(self, events: list[Frame], out: list[Frame]) -> None:
-        if self._looking:
-            self._looking, self.dialect = False, self._dialect_of(events[0])
+        if self._detecting:
+            self._detecting, self.dialect = False, self._dialect_of(events[0])
         for event in events:
             self.finished = self.dialect is not None or event.payload == DONE
             if self.finished:
@@ -82,14 +82,14 @@ class _EventWatcher(Stage[Frame, Frame]):
 
 
 def _show_event(console: Console, event: Frame) -> None:
-    data = Text(harmless(event.data))
+    data = Text(without_controls(event.data))
     data.highlight_regex(r'"[\w-]{1,80}"(?=:)', "cyan")
     labels = [(event.id or "", "dim"), ("" if event.event == "message" else event.event, "bold magenta")]
     console.print(*(Text(one_line(label), style) for label, style in labels if label), data, soft_wrap=True)
 
 
 def _print_data(event: Frame) -> None:
-    print(harmless(event.data), flush=True)
+    print(without_controls(event.data), flush=True)
 
 
 def _print_json(event: Frame) -> None:

@@ -1,7 +1,7 @@
 """An observable that is also iterable, and stays so through `pipe`."""
 
 import threading
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ from reactivex import Observable, abc
 
 from ssepipe.bridge.blocking import iterate_blocking, wait
 from ssepipe.bridge.inbox import current_consumer, pull
+from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.core.stage import Batched, connect
 from ssepipe.operators.one_answer import mark_fallbacks
@@ -43,6 +44,10 @@ class Pipe(Batched[T]):
     def run(self, scheduler: abc.SchedulerBase | None = None) -> T:
         """Block until the last item. Unlike Rx's own, this also works inside a running loop."""
         return super().run(scheduler) if scheduler else wait(self)
+
+    def __await__(self) -> Generator[Any, None, T]:
+        with brief_interrupt():
+            return (yield from super().__await__())
 
     def __aiter__(self) -> AsyncGenerator[T, None]:
         return pull(self._for_iterating(), current_consumer())

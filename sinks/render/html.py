@@ -60,7 +60,7 @@ def card(result: Result, *, question: bool = False, now: float | None = None, an
     sections = [
         activity.summary(result, now),
         _warning(result) if now is None else activity.stale_warning(now),
-        element("div", "question", escape("\n".join(question_lines(result)))) if question else "",
+        _titled("Question", element("div", "question", escape("\n".join(question_lines(result))))) if question else "",
         activity.tools(result, live=True) if live else "",
         activity.workers(result, live=live),
         element("div", "answer", write(writer, answer_tokens(result, numbers, passage_starts=True))),
@@ -139,7 +139,7 @@ def _source(reference: Reference, anchor: str) -> str:
     badges = [
         plain("small", "badge", reference.category),
         plain("small", f"badge {_STRENGTHS.get(reference.strength, '')}", reference.evidence),
-        plain("a", "address", address, href=reference.url, **OUTWARD),
+        plain("a", "address", clipped(address, 90), href=reference.url, **OUTWARD),
     ]
     text = element(
         "div",

@@ -1,4 +1,4 @@
-"""Makes streamed values fit to show, whatever their type."""
+"""Turns streamed values of any type into text that is safe to display."""
 
 import json
 import re

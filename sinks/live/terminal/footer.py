@@ -57,8 +57,9 @@ def _section(title: str, rows: Sequence[tuple[Text, ...]]) -> Iterator[Renderabl
         yield Group(Text(title, "bold"), grid)
 
 
-def reconnects(result: Result) -> Iterator[Text]:
-    spans = reconnect_spans(result)
+def reconnects(result: Result, *, live: bool = False) -> Iterator[Text]:
+    # The status line of a live view shows the current wait.
+    spans = [span for span in reconnect_spans(result) if span.end or not live]
     if (earlier := len(spans) - _MAX_RECONNECTS) > 0:
         yield Text(f"↻ {earlier:,} earlier", "yellow")
     for span in spans[-_MAX_RECONNECTS:]:

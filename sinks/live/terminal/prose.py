@@ -121,7 +121,7 @@ def _as_styled_text(tokens: list[Token]) -> Iterator[Token]:
                 if before.content != address:
                     yield _styled("aside", f" ({address})")
             case "softbreak":
-                yield token.copy(type="hardbreak")  # models mean their line breaks
+                yield token.copy(type="hardbreak")  # a model's line breaks are intentional
             case _:
                 yield token
 

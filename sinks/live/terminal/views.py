@@ -61,7 +61,7 @@ class Running:
             *transcript.attachments(),
             *footer.workers(result, listed),
             *footer.reference_list(numbered, listed),
-            Group(*footer.reconnects(result)),
+            Group(*footer.reconnects(result, live=True)),
         ]
         lines: Lines = []
         while blocks and len(lines) <= height:
@@ -81,7 +81,7 @@ class Running:
 
 
 def _drawn(transcript: Transcript, items: list[Item]) -> Iterator[RenderableType]:
-    """One-line notes stand close together."""
+    """Consecutive one-line notes are grouped, with no blank line between them."""
     for are_notes, neighbours in groupby(items, lambda item: isinstance(item, ToolCall | Reasoning)):
         drawn = map(transcript.draw, neighbours)
         yield from [Group(*drawn)] if are_notes else drawn

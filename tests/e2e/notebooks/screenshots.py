@@ -19,7 +19,7 @@ IMAGES = ROOT / "docs/images"
 # The view is replaced several times a second, so its picture is taken of a copy.
 _COPY_LIVE_VIEW = """() => {
     const area = document.querySelector(".ssepipe")?.closest(".jp-OutputArea");
-    if (!area?.textContent.includes("totals match")) return false;
+    if (!area?.textContent.includes("Retrying in")) return false;
     area.replaceWith(area.cloneNode(true));
     return true;
 }"""

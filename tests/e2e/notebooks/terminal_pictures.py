@@ -33,7 +33,9 @@ def screen_of(arguments, environment, *, until=None, interrupt=False, columns=10
 def picture(page, screen):
     rows = max(number for number, line in enumerate(screen.display, 1) if line.strip())
     lines = ("".join(_cell(screen.buffer[y][x]) for x in range(screen.columns)) for y in range(rows))
-    style = f"display: inline-block; padding: 18px; background: {_BACKGROUND}; font: 13px/1.2 'DejaVu Sans Mono', monospace"
+    style = (
+        f"display: inline-block; padding: 18px; background: {_BACKGROUND}; font: 13px/1.2 'DejaVu Sans Mono', monospace"
+    )
     page.set_content(f'<pre style="{style}">' + "\n".join(lines) + "</pre>")
     return page.locator("pre").screenshot()
 

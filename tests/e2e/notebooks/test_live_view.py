@@ -110,6 +110,7 @@ def test_interrupting_closes_the_connection_and_keeps_the_partial_result(kernel,
     [
         "await novo.tree('r').into(ssepipe.sinks.Notebook())",
         "await asyncio.gather(novo.run('r').show(), novo.run('r').result())",
+        "await novo.run('r').pipe(ops.do_action(lambda chunk: display(HTML(f'</style>{chunk.raw}'))))",
         "async for chunk in novo.run('r'): display(HTML(f'</style>{chunk.raw}'))",
         "for chunk in novo.run('r'): display(HTML(f'</style>{chunk.raw}'))",
     ],
@@ -118,7 +119,7 @@ def test_an_interrupt_is_one_line_however_the_stream_is_read(kernel, server, cod
     script = run(text("So far", id="t")[:-1], text("never"))
     server.add_run("r", script)
     server.faults = [Stall(frames=next(n for n, chunk in enumerate(script, 1) if chunk.get("delta")))] * 2
-    kernel.run("import asyncio; from IPython.display import HTML")
+    kernel.run("import asyncio; from IPython.display import HTML; from reactivex import operators as ops")
     messages = kernel.run(code, interrupt_on="So far", delay=0.3)
     assert tracebacks(messages) == [["Interrupted: ssepipe has stopped reading."]]
 

@@ -13,7 +13,7 @@ from rich.console import Console
 
 import ssepipe
 from ssepipe.cli.json_output import result_line
-from ssepipe.cli.plain import Following, plain_text
+from ssepipe.cli.plain import PlainFollower, plain_text
 from ssepipe.operators.answer.timeline import Span
 from ssepipe.sinks import Terminal
 from ssepipe.sinks.live.terminal import footer
@@ -80,7 +80,7 @@ def hostile_pause():
 @pytest.mark.parametrize("script", [hostile_answer, hostile_run, hostile_pause])
 def test_no_field_acts_on_the_terminal(script, capsys):
     result = result_of(script())
-    asyncio.run(Following().close(result))
+    asyncio.run(PlainFollower().close(result))
     for shown in (finished(result), running(result), plain_text(result), result_line(result), capsys.readouterr().out):
         assert "[/x][link=http://a]:smile:" in shown
         assert shown.replace("\n", "").isprintable()
@@ -154,7 +154,7 @@ async def test_streams_share_a_terminal_that_is_a_file(sse_server):
 
 def test_a_run_that_waits_for_a_person_says_so(capsys):
     asked = novo("input-requested", id="i", toolName="publish", request={"preview": "Publish report.md"})
-    result, following = result_of([asked]), Following()
+    result, following = result_of([asked]), PlainFollower()
     following.update(result)
     following.update(result)
     assert capsys.readouterr() == ("", "ssepipe: the run waits for a reply: publish\n")

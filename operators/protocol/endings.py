@@ -1,6 +1,6 @@
 """What ends an answer."""
 
-from ssepipe.operators.chunks import Abort, Chunk, DataChunk, Error, Finish, ResetStep, Start, StartStep
+from ssepipe.operators.chunks import Abort, Chunk, DataChunk, Error, Finish, FinishStep, ResetStep, Start, StartStep
 from ssepipe.operators.chunks.parts import CONTENT, Role, part_of
 from ssepipe.operators.values.status import Outcome, Status
 
@@ -86,8 +86,12 @@ class StockEnding(FinishEnding):
         # Parts that were open when a `start` came. A merged stream ends them, but a cut one never does.
         self._overtaken: set[tuple[str, str]] = set()
         self._spliced = False
+        self._streams = self._steps = 0  # how many have started and not finished
+        self._finish_came_last = False
 
     def see(self, chunk: Chunk) -> None:
+        self._streams += isinstance(chunk, Start) - isinstance(chunk, Finish)
+        self._steps += isinstance(chunk, StartStep) - isinstance(chunk, FinishStep)
         if found := part_of(chunk):
             self._see_part(*found)
         elif isinstance(chunk, Start):
@@ -102,13 +106,15 @@ class StockEnding(FinishEnding):
         else:
             self._has_content |= isinstance(chunk, CONTENT) or (isinstance(chunk, DataChunk) and not chunk.transient)
             super().see(chunk)
-            if self._overtaken or self._spliced:
+            another_goes_on = isinstance(chunk, Finish) and self._streams > 0 and (self._open or self._steps > 0)
+            if self._overtaken or self._spliced or another_goes_on:
                 self._reopen()
+            self._finish_came_last |= isinstance(chunk, Finish)
 
     def see_done(self) -> None:
         if self._spliced or self._overtaken:
             self._decide(Outcome(Status.INCOMPLETE, "a second 'start' came inside a part that was never ended"))
-        elif self._has_content and not self._open:
+        elif self._finish_came_last or (self._has_content and not self._open):
             self._decide(_COMPLETED)
         super().see_done()
 
@@ -124,6 +130,6 @@ class StockEnding(FinishEnding):
 
     def _reopen(self) -> None:
         """More has begun, so an earlier `finish` was not the answer's."""
-        self.settled = False
+        self.settled = self._finish_came_last = False
         if self.outcome is _COMPLETED:
             self.outcome = None

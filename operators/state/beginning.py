@@ -18,7 +18,7 @@ class Beginning:
         self.has_content = False
         self._openers = openers
         self._opened = not openers
-        self._parts: set[tuple[str, str]] = set()
+        self._is_open: dict[tuple[str, str], bool] = {}  # for each part seen; ids are used again
         self._started = self._in_step = False
         self._continues_message = continues_message
 
@@ -30,9 +30,10 @@ class Beginning:
         self._opened = self._opened or self.trusted or chunk.type in self._openers
         if found := part_of(chunk):
             role, part = found
-            if part not in self._parts:
+            is_open = self._is_open.get(part)
+            if is_open is None or (role is Role.DELTA and not is_open):
                 self._expect(self._opened and (role is Role.START or (role is Role.END and part[0] == "tool")))
-                self._parts.add(part)
+            self._is_open[part] = role is not Role.END
             self.has_content = True
         elif self.has_content:
             return

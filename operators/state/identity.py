@@ -21,9 +21,9 @@ class MessageIds:
     next_must_match: bool = False  # as on a new connection
 
     def see(self, message_id: str | None) -> None:
+        if message_id and self.known and self.next_must_match and message_id != self.known[0]:
+            raise another_answer("its messageId differs")
         if message_id and message_id not in self.known:
-            if self.known and self.next_must_match:
-                raise another_answer("its messageId differs")
             self.known.append(message_id)
         self.next_must_match = False
 

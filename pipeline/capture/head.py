@@ -16,7 +16,10 @@ _HEAD = re.compile(
     + rb"(?P<headers>(?:(?!(?:data|id|event|retry)?:)[^\r\n]++(?:%b|\Z))*+)%b?" % (_END, _END)
 )
 
-_LATER_RESPONSE = re.compile(NO_FIELD + rb".*(?P<response>HTTP/[\d.]+ 200)\b", re.MULTILINE)
+# The response before may have been cut inside a field's line. Then only a header that follows shows a status line.
+_LATER_RESPONSE = re.compile(
+    rb"(?:%b|^(?!data:)(?=.*\n%b[\w-]+:)).*(?P<response>HTTP/[\d.]+ 200)\b" % (NO_FIELD, NO_FIELD), re.MULTILINE
+)
 _LONGEST_HEAD = 16_384
 
 
@@ -45,6 +48,7 @@ def between_responses(frames: bytes) -> Iterator[bytes | Responded]:
     at = 0
     for found in _LATER_RESPONSE.finditer(frames) if b"HTTP/" in frames else ():
         response = frames[found.start("response") : found.end() + _LONGEST_HEAD]
-        yield from (frames[at : found.start()], Responded(read_head(response).headers))
-        at = found.start()
+        # The blank line ends a frame that had all its lines, so that it stays with its own response.
+        yield from (frames[at : found.start()] + b"\n", Responded(read_head(response).headers))
+        at = found.start("response")
     yield frames[at:]

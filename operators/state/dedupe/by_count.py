@@ -18,7 +18,7 @@ class ByCount(Dedupe):
         self._index = 0
         self._running = self._resumed = False
         self._open: dict[tuple[str, str], list[int]] = {}  # with the digests of their deltas
-        self._ended: set[tuple[str, str]] = set()  # in this step
+        self._ended: dict[tuple[str, str], set[int] | None] = {}  # in this step; None once it has started again
         self._repeating: dict[tuple[str, str], int] = {}  # open parts that started again, and how far they have got
 
     def new_connection(self) -> None:
@@ -51,14 +51,17 @@ class ByCount(Dedupe):
 
     def _repeats_part(self, chunk: Chunk, role: Role, part: tuple[str, str]) -> bool:
         if part in self._ended:
+            if role is Role.START:
+                self._ended[part] = None
+            elif role is Role.DELTA and (known := self._ended[part]) is not None and hash(chunk.to_json()) not in known:
+                raise Incomplete("the service went on inside a part whose beginning is missing")
             return True
         if role is Role.START and part in self._open:
             self._repeating[part] = 0
             return True
         deltas, at = self._open.setdefault(part, []), self._repeating.pop(part, None)
         if role is Role.END:
-            del self._open[part]
-            self._ended.add(part)
+            self._ended[part] = set(self._open.pop(part))
         elif role is Role.DELTA:
             digest = hash(chunk.to_json())
             if at is not None and at < len(deltas):

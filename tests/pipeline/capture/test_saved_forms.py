@@ -8,9 +8,11 @@ import threading
 from codecs import BOM_UTF8
 
 import pytest
+from support.scripted import text_block, wire
 
 import ssepipe
 from ssepipe import operators
+from ssepipe.testing import novo
 
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nX-Thread-Id: t1\r\nX-Vera-Request-Id: r1\r\n\r\n"
 PLAIN_HEAD = b"HTTP/2 200 \r\ncontent-type: text/event-stream\r\n\r\n"
@@ -74,6 +76,28 @@ def test_a_reconnect_that_was_appended_repeats_nothing(clean, replayed, dialect)
     cut = whole[: whole.index(b"\n\n", len(whole) // 2) + 2]
     refused = b'HTTP/1.1 500 Error\r\n\r\n{"code": "RESUME_UNAVAILABLE"}'
     assert replayed(PLAIN_HEAD + cut + refused + PLAIN_HEAD + whole) == replayed(whole)
+
+
+@pytest.mark.parametrize("half", [b"id: 4", b"event: mess", b": keepal", b"id: 4\nda"])
+def test_a_response_appended_to_half_a_frame_is_noticed(replayed, half):
+    def response(run, *chunks, first_id):
+        return b"HTTP/1.1 200 OK\r\nNovo-Run-Id: %s\r\n\r\n" % run + wire(*chunks, first_id=first_id)
+
+    *head, rest = novo("run-meta"), *text_block("Always ", "crush it.", closed=False)
+    cut, end = response(b"a", *head, first_id=0) + half, novo("terminal", status="completed")
+    same, other = (replayed(cut + response(run, rest, end, first_id=4)) for run in (b"a", b"b"))
+    assert (same.status, same.text, other.status, other.text) == (
+        "completed",
+        "Always crush it.",
+        "incomplete",
+        "Always ",
+    )
+
+
+def test_a_frame_that_lacks_only_its_blank_line_belongs_to_the_response_before(replayed):
+    chunks = [{"type": "start"}, *text_block("Do not ", "take it."), {"type": "finish"}]
+    result = replayed(PLAIN_HEAD + wire(*chunks[:3])[:-1] + PLAIN_HEAD + wire(*chunks))
+    assert (result.status, result.text) == ("completed", "Do not take it.")
 
 
 async def test_a_refusal_is_raised_as_one():

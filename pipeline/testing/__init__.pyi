@@ -19,11 +19,13 @@ from .faults import Expired as Expired
 from .faults import Fault as Fault
 from .faults import Hangup as Hangup
 from .faults import Lifetime as Lifetime
+from .faults import MaintenancePage as MaintenancePage
 from .faults import Overlap as Overlap
 from .faults import Quiet as Quiet
 from .faults import Refuse as Refuse
 from .faults import Reset as Reset
 from .faults import Stall as Stall
+from .faults import Tail as Tail
 from .random_faults import RandomFaults as RandomFaults
 from .request import Request as Request
 from .server import Server as Server

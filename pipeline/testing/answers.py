@@ -7,7 +7,7 @@ import uuid
 import attrs
 
 from ssepipe.testing.builders import Chunk, Script, of_type
-from ssepipe.testing.faults import FINISHED, AnotherAnswer, DifferentReplay, Refuse
+from ssepipe.testing.faults import FINISHED, AnotherAnswer, DifferentReplay, Refuse, Tail
 from ssepipe.testing.reply import DONE, Progress, Reply, frame
 from ssepipe.testing.request import Request
 from ssepipe.testing.transcript import Transcript
@@ -39,6 +39,10 @@ class Saved:
             return self.refusal or FINISHED
         if request.fault(AnotherAnswer):
             return ui_stream(_with_message_id(self.transcript.chunks, new_id(request, "other")), headers)
+        if request.fault(Tail):
+            chunks = self.transcript.chunks
+            deltas = [at for at, chunk in enumerate(chunks) if of_type([chunk], "text-delta")]
+            return ui_stream(chunks, headers, start=max(deltas, default=len(chunks) - 1))
         if request.fault(DifferentReplay):
             self._revise()
         return self.stream(headers)

@@ -1,7 +1,7 @@
 """The stock AI SDK endpoints, and their Workflow variant, which resumes by chunk index."""
 
 from ssepipe.testing.answers import Answers, Saved, new_id, ui_stream
-from ssepipe.testing.faults import BAD_REQUEST, FINISHED, NOT_FOUND, Refuse
+from ssepipe.testing.faults import BAD_REQUEST, FINISHED, NOT_FOUND, AnotherAnswer, Refuse
 from ssepipe.testing.reply import Reply
 from ssepipe.testing.request import Request
 from ssepipe.testing.sample_chats import sample_chat
@@ -40,7 +40,10 @@ class Chat:
         except ValueError:
             return BAD_REQUEST
         chunks = self._workflows[run_id].transcript.chunks
-        return ui_stream(chunks, {"x-workflow-stream-tail-index": str(len(chunks) - 1)}, start)
+        headers = {"x-workflow-stream-tail-index": str(len(chunks) - 1)}
+        if request.fault(AnotherAnswer):
+            headers["x-workflow-run-id"] = f"{run_id}_other"
+        return ui_stream(chunks, headers, start)
 
     def _answer(self, request: Request, question: str, thread_id: str) -> Saved:
         script = self._answers.next_script(question)

@@ -78,7 +78,17 @@ class DifferentReplay(Fault):
 
 @attrs.frozen
 class AnotherAnswer(Fault):
-    """Replay a Vera or stock answer under another message id."""
+    """Replay a Vera or stock answer under another message id, or resume a run under another run id."""
+
+
+@attrs.frozen
+class Tail(Fault):
+    """Replay a Vera or stock answer from its last text delta, not from its beginning."""
+
+
+@attrs.frozen
+class MaintenancePage(Fault):
+    """Reply with status 200 and an HTML page, and do nothing else."""
 
 
 @attrs.frozen

@@ -64,14 +64,16 @@ class RandomFaults:
             choices += [(faults.DifferentReplay(),), (faults.DifferentReplay(), rng.choice(breaks))]
         if request.service == "novo" and "Last-Event-ID" in request.headers:
             overlap = faults.Overlap(rng.randint(1, 20))
-            choices += [(overlap,), (overlap, rng.choice(breaks))]
+            choices += [(overlap,), (overlap, rng.choice(breaks)), (faults.MaintenancePage(),)]
         return choices
 
     def _fatal(self, request: Request) -> list[tuple[Fault, ...]]:
         # No 401: a refused key rightly stops a whole batch, not one stream.
         fatal: list[Fault] = [Refuse(503), faults.Hangup()] if request.method == "POST" else [faults.NOT_FOUND]
+        if "Last-Event-ID" in request.headers or "startIndex" in request.query:
+            fatal.append(faults.AnotherAnswer())
         if request.wants_replay:
-            fatal += [faults.FINISHED, faults.AnotherAnswer()]
+            fatal += [faults.FINISHED, faults.AnotherAnswer(), faults.Tail()]
             if request.service == "vera":
                 fatal += [faults.ANSWER_LOST, faults.THREAD_LOST]
         return [(fault,) for fault in fatal]

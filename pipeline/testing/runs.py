@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, islice
 
 from ssepipe.testing.builders import Chunk, Script
-from ssepipe.testing.faults import BAD_REQUEST, NOT_FOUND, Overlap, Refuse
+from ssepipe.testing.faults import BAD_REQUEST, NOT_FOUND, AnotherAnswer, Overlap, Refuse
 from ssepipe.testing.reply import DONE, KEEPALIVE, Reply, frame
 from ssepipe.testing.request import Request
 from ssepipe.testing.sample_runs import sample_run
@@ -55,7 +55,7 @@ class Runs:
         if overlap := request.fault(Overlap):
             start = max(0, start - overlap.frames)
         headers = {
-            "Novo-Run-Id": run_id,
+            "Novo-Run-Id": f"{run_id}_other" if request.fault(AnotherAnswer) else run_id,
             "Novo-Thread-Id": run.thread_id,
             "Novo-Agent-Id": _AGENT_ID,
             "Novo-Stream-Schema": "2",

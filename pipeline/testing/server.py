@@ -17,7 +17,7 @@ from ssepipe.testing.answers import Answers
 from ssepipe.testing.builders import Script
 from ssepipe.testing.chat import Chat
 from ssepipe.testing.delivery import Delivery, hang_up, plain_error_body, refusal
-from ssepipe.testing.faults import BAD_KEY, PERMANENT, Fault, Hangup, Interruption, Refuse
+from ssepipe.testing.faults import BAD_KEY, PERMANENT, Fault, Hangup, Interruption, MaintenancePage, Refuse
 from ssepipe.testing.models.endpoints import ERROR_BODIES, Models
 from ssepipe.testing.random_faults import RandomFaults
 from ssepipe.testing.reply import Reply
@@ -261,6 +261,9 @@ class Server:
 
     async def _handle(self, service: Service, endpoint: Endpoint, http: web.Request) -> web.StreamResponse:
         request = self._record(service, http, await http.read())
+        if request.fault(MaintenancePage):
+            request.status = 200
+            return web.Response(text="<h1>Back soon</h1>", content_type="text/html")
         reply = self._refusal(request) or endpoint(request, **http.match_info)
         id_header = "x-vera-request-id" if service == "vera" else "X-Request-Id"
         headers = {id_header: f"req_{request.seed[:12]}"}

@@ -4,7 +4,7 @@ The reading here works on whole text and shares nothing with the operators, so t
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -60,7 +60,8 @@ class Transcript:
         if self.service == "openai-responses":
             blocks = self.turn.of_kind("text")
             return "".join(" ".join([block.text, *(link.markdown for link in block.links)]) for block in blocks)
-        return "".join(_plain(block) if self.service == "vera" else block for block in text_blocks(self.chunks))
+        texts = text_blocks(each_part_once(self.chunks) if self.service == "workflow" else self.chunks)
+        return "".join(map(_plain, texts) if self.service == "vera" else texts)
 
     @property
     def sources(self) -> dict[int, Chunk]:
@@ -87,8 +88,13 @@ class Transcript:
             return _STATUS_BY_FINISH_REASON.get(self.turn.reason or "", "incomplete")
         if self.service == "novo":
             ends = of_type(self.chunks, "data-novo-terminal", "data-novo-worker-terminal")
-            return str(ends[0]["data"]["status"]) if ends else "incomplete"
-        ends = of_type(self.chunks, "error", "abort") or of_type(self.chunks, "finish")
+            status = str(ends[0]["data"]["status"]) if ends else "incomplete"
+            turns = of_type(self.chunks, "data-novo-step-terminal")
+            reason = turns[-1]["data"].get("modelFinishReason", "") if turns and status == "completed" else ""
+            return {"length": "incomplete", "content-filter": "declined"}.get(reason, status)
+        finishes = of_type(self.chunks, "finish")  # merged streams each send one, and any may be broken
+        broken = [chunk for chunk in finishes if chunk.get("finishReason", "stop") not in ("stop", "tool-calls")]
+        ends = of_type(self.chunks, "error", "abort") or broken or finishes
         if not ends:
             return "incomplete"
         if ends[0]["type"] != "finish":
@@ -99,7 +105,7 @@ class Transcript:
         return _STATUS_BY_FINISH_REASON.get(ends[0].get("finishReason", "stop"), "incomplete")
 
 
-def text_blocks(script: Script) -> list[str]:
+def text_blocks(script: Iterable[Chunk | bytes]) -> list[str]:
     """The text blocks that were not withdrawn, markup included."""
     blocks: list[list[str]] = []
     latest: dict[str, list[str]] = {}
@@ -122,6 +128,20 @@ def text_blocks(script: Script) -> list[str]:
     # The round trip joins a surrogate pair that two deltas share.
     joined = ("".join(deltas).encode("utf-16", "surrogatepass") for deltas in blocks)
     return [block.decode("utf-16", "replace") for block in joined]
+
+
+def each_part_once(script: Script) -> Iterator[Chunk | bytes]:
+    """A workflow's step may deliver a part again after its end."""
+    ended: set[str] = set()
+    for chunk in script:
+        match chunk:
+            case {"type": "text-start" | "text-delta" | "text-end", "id": str(id)} if id in ended:
+                continue
+            case {"type": "text-end", "id": str(id)}:
+                ended.add(id)
+            case {"type": "finish-step" | "reset-step"}:
+                ended.clear()
+        yield chunk
 
 
 def _plain(markup: str) -> str:

@@ -4,11 +4,13 @@ import json
 from collections import defaultdict
 
 import attrs
+from e2e.soak.trial import MODELS
 from support import store_readers
 
 import ssepipe
 from ssepipe.operators.chunks import Restarted, TextDelta
 from ssepipe.testing import faults
+from ssepipe.testing.transcript import each_part_once
 
 WHOLE = ("completed", "declined")
 _WITHDRAWALS = ("reset-step", "data-novo-model-step-restart")
@@ -34,8 +36,6 @@ def judge(trial, weather, tables):
         assert trial.consumer == "failing sink" or not isinstance(error, ssepipe.SinkError), f"{error}"
         _judge_result(result, meant)
     first, last = trial.results[0], trial.results[-1]
-    if is_another_answer(trial):
-        assert any(request.fault(faults.AnotherAnswer) for request in requests), "wrong message id"
     assert first.status not in WHOLE or (last.status, last.text) == (first.status, first.text), "an answer was lost"
     if not _may_fall_short(trial, weather, requests):
         assert [last.status] == [answer.status for answer in meant], f"it need not have stopped: {last.error}"
@@ -45,25 +45,28 @@ def judge(trial, weather, tables):
         _judge_rows({name: rows[last.stream_id] for name, rows in tables[trial.store].items()}, trial, meant)
 
 
-def is_another_answer(trial):
-    """A replay cannot be told from another answer if the stream was cut before its `start` chunk."""
-    named = trial.results and trial.results[-1].message_id
-    return bool(named and not trial.service.startswith("novo") and named not in [a.id for a in transcripts(trial)])
-
-
 def _may_fall_short(trial, weather, requests):
     disturbed = trial.interruption or trial.consumer == "failing sink"
     if weather == "fatal" or (disturbed and not trial.store):
         return True
     if trial.service.startswith("novo"):
         return False
+    if trial.earlier and not trial.results[-1].message_id:  # it cannot recognise its replay
+        return True
     # A question may be cut off before its response names it, and a finished answer is not replayed.
     return disturbed or weather == "restarts" or any(request.status == 204 for request in requests)
 
 
 def _judge_result(result, meant):
-    citations = [(c.claim, [source.source_id for source in c.sources]) for c in result.citations]
+    citations = [
+        (c.claim, [source.url if result.info.dialect in MODELS else source.source_id for source in c.sources])
+        for c in result.citations
+    ]
     assert all(result.text[c.start : c.end] == c.claim for c in result.citations), "a claim is not where it says"
+    starts = [chunk for answer in meant for chunk in answer.chunks if chunk["type"] == "start"]
+    ours = [None, "", *(answer.id for answer in meant), *(chunk["messageId"] for chunk in starts)]
+    assert not starts or result.message_id in ours, "another answer"
+    assert not (result.run_id or "").endswith("_other"), "another run"
     if result.status in WHOLE:
         assert result.status == meant[-1].status, f"falsely {result.status}"
         assert result.text == meant[-1].text, "wrong text"
@@ -107,13 +110,11 @@ def _judge_rows(rows, trial, meant):
     assert [row["seq"] for row in rows["chunks"]] == list(range(len(rows["chunks"]))), (
         "a chunk row is doubled or missing"
     )
-    if result.status in WHOLE and trial.service != "vera-json":
+    if result.status in WHOLE and trial.service not in ("vera-json", *MODELS):  # those do not send their script
         payloads = [row["payload"] for row in rows["chunks"]]
         logged = [json.loads(payload) if isinstance(payload, str) else payload for payload in payloads]
-        if is_another_answer(trial):  # then the log must hold nothing of the first
-            assert logged[1:] == meant[-1].chunks[1:], "two answers in one log"
-        else:
-            assert _after_last(logged, lambda chunk: chunk["type"] == Restarted.type) == meant[-1].chunks, "chunk rows"
+        sent = list(each_part_once(meant[-1].chunks)) if trial.service == "workflow" else meant[-1].chunks
+        assert _after_last(logged, lambda chunk: chunk["type"] == Restarted.type) == sent, "chunk rows"
 
 
 def _after_last(items, matches):

@@ -11,10 +11,10 @@ import warnings
 from collections import Counter
 from random import Random
 
-from e2e.soak.judge import is_another_answer, judge, read_tables
+from e2e.soak.judge import judge, read_tables
 from e2e.soak.trial import Trial
 
-from ssepipe.testing import RandomFaults, Server
+from ssepipe.testing import AnotherAnswer, RandomFaults, Server
 
 WEATHERS = ["recoverable", "restarts", "fatal"]
 _AT_ONCE = 40
@@ -36,7 +36,6 @@ def run_round(seed, streams, new_database):
         except AssertionError as error:
             wrong.append(f"{trial}: {error}")
         counts.update(["streams", *(f"ended {result.status}" for result in trial.results[-1:])])
-        counts["took a replay under another message id"] += is_another_answer(trial)
         counts["read again from a store"] += bool(trial.store)
         counts["cancelled or closed early"] += bool(trial.interruption and trial.errors[:1] != [None])
         counts["sinks failed"] += any(type(error).__name__ == "SinkError" for error in trial.errors)
@@ -52,9 +51,22 @@ async def _run_trials(seed, streams, weather, stores, counts, wrong):
         async with room:
             await trial.run()
 
-    faults = RandomFaults(0.5, fatal=weather == "fatal", streak=4, stall=None if seed % 2 else 0.05)
-    async with Server(faults=faults, seed=seed, pace=0.0005 * (seed % 4 == 0)) as server:
+    def faults(request):
+        drawn = draw(request)
+        if request.wants_replay and AnotherAnswer() in drawn:
+            question = server.transcript(request.path.split("/")[-2]).question
+            trial = next(trial for trial in trials if trial.question == question)
+            # A new thread has no other answer, and a client that lacks our `start` has nothing to compare it with.
+            if not trial.earlier and not trial.stream.snapshot().message_id:
+                return ()
+        return drawn
+
+    draw = RandomFaults(0.5, fatal=weather == "fatal", streak=4, stall=None if seed % 2 else 0.05)
+    async with Server(seed=seed) as server:
         trials = [Trial(f"{seed}x{number}", server, stores) for number in range(streams)]
+        await asyncio.gather(*(trial.prepare() for trial in trials))
+        server.faults, server.pace = faults, 0.0005 * (seed % 4 == 0)
+        server.finish_after = 0.5 if weather == "fatal" else None
         running, random = [asyncio.create_task(run(trial)) for trial in trials], Random(seed)
         async with asyncio.timeout(_LONGEST):
             while (await asyncio.wait(running, timeout=random.uniform(0.1, 1.5)))[1]:

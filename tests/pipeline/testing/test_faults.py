@@ -153,3 +153,17 @@ async def test_fatal_random_faults_lose_answers():
         server.faults = RandomFaults(1, fatal=True, stall=0.001)
         await asyncio.gather(*(resume_vera(server, answer) for answer in answers), return_exceptions=True)
     assert {204, 404, 500} < {request.status for request in server.requests}
+
+
+async def test_a_tail_lacks_the_beginning():
+    async with Server(faults=[Cut(frames=4), testing.Tail()]) as server:
+        server.add_answer(testing.answer(testing.text("Do not ", "take it.")))
+        tail = await resume_vera(server, await fetch(server, VERA, QUESTION))
+    assert tail.chunks == server.answers[0].chunks[4:]
+
+
+async def test_a_run_is_met_by_a_page_and_then_by_another_run():
+    async with Server(faults=[testing.MaintenancePage(), testing.AnotherAnswer()]) as server:
+        page, other = await novo_stream(server), await novo_stream(server)
+    assert (page.status, page.headers["Content-Type"]) == (200, "text/html; charset=utf-8")
+    assert other.headers["Novo-Run-Id"] == "run_sample_other"

@@ -19,8 +19,8 @@ DIALECTS = {
 }
 
 
-def open_stream(protocol, server, url, attempts=6):
-    limit = {} if server.outage and attempts else {"attempts": attempts}
+def open_stream(protocol, server, url, attempts=6, **limit):
+    limit |= {} if server.outage and attempts else {"attempts": attempts}
     options = {"retry": ssepipe.Retry(first_delay=0.001, max_delay=0.005, **limit)}
     if protocol == "novo":
         return ssepipe.Novo("key", url, **options).run("run_1")
@@ -49,7 +49,10 @@ def right(server, result):
     if not server.betrayal and not server.may_give_up:
         assert result.status == server.answer.status, f"{result.status}, not {server.answer.status}: {result.error}"
         same_text(server, result.text, server.answer.text)
-    elif result.status not in WHOLE and not {"markup", "attached to a tail", "starts_in_mid_run"} & server.traits:
+    elif (
+        result.status not in WHOLE
+        and not {"markup", "attached to a tail", "starts_in_mid_run", "skips_ahead"} & server.traits
+    ):
         # Text that came after the last break, with a right ending, may have been kept too.
         kept = (
             server.answer.texts[server.delivered :] if server.may_give_up else [server.answer.texts[server.delivered]]
@@ -88,7 +91,10 @@ async def by_loop(protocol, server, url):
     assert raised == (result.status not in WHOLE), "the loop and the result disagree"
     withdrawn = [at for at, chunk in enumerate(seen) if isinstance(chunk, ssepipe.Withdrawal)]
     text = "".join(chunk.delta for chunk in seen[max(withdrawn, default=0) :] if chunk.type == "text-delta")
-    assert result.text.endswith(text) if withdrawn else result.text == text, f"the loop saw {text!r}"
+    if "interleaved" in server.traits:  # deltas come in the order of arrival, and the text in that of the parts
+        assert withdrawn or sorted(text.split()) == sorted(result.text.split()), f"the loop saw {text!r}"
+    else:
+        assert result.text.endswith(text) if withdrawn else result.text == text, f"the loop saw {text!r}"
 
 
 async def by_store(protocol, server, url):
@@ -96,7 +102,9 @@ async def by_store(protocol, server, url):
     with tempfile.TemporaryDirectory() as folder:
         store = f"{folder}/store.{'jsonl' if server.seed % 4 == 0 else 'sqlite'}"
         for attempts in (0, 6, 6):
-            result = await outcome(open_stream(protocol, server, url, attempts).into(store))
+            # A later run asks again for a lost answer only if it is told to.
+            again = bool(attempts and server.loses_answer)
+            result = await outcome(open_stream(protocol, server, url, attempts, ask_again=again).into(store))
             (right if attempts else never_wrong)(server, result)
             loaded = ssepipe.load(store, result.stream_id, dialect=DIALECTS.get(protocol))
             assert (loaded.status, loaded.text) == (result.status, result.text), f"the store has {loaded.status}"

@@ -24,6 +24,7 @@ class Server:
     betrayals = ()  # names of methods
     attached = False  # the client asks no question, but joins an answer
     follow_up = False
+    loses_answer = False
     may_give_up = False  # the client may end short of a whole answer, but need not
     outage = 0  # connections in a row that bring nothing, for a client with no limit on attempts
     questions_allowed = 1
@@ -35,6 +36,14 @@ class Server:
         self.sent, self.questions = [], 0
         self.delivered = 0  # whole chunks that any connection has carried
         self.betrayal = self.random.choice(self.betrayals) if self.betrayals and self.random.random() < 0.4 else None
+        self._breaks_at = None
+        if self.betrayal == "skips_ahead":
+            self._breaks_at = min(self.answer.positions("text-end")) + 1
+            if len(self.answer.positions("finish-step")) == 1 or self.traits & {
+                "part delivered twice",
+                "text withdrawn",
+            }:
+                self.betrayal, self._breaks_at = "not_found", None
         self.setbacks = self.random.choice([1, 1, 2, 3] if self.betrayal else [0, 1, 1, 2, 4])
         self.traits |= {self.betrayal} - {None}
 
@@ -62,6 +71,8 @@ class Server:
 
     def ends(self, start):
         """The numbers of chunks after which a connection may break."""
+        if self._breaks_at:
+            return [self._breaks_at]
         least = 3 if self.betrayal else 0  # a betrayal shows against the ids, which come first
         return range(max(start, least), len(self.answer.chunks))
 
@@ -87,6 +98,11 @@ class Server:
         if self.draws("cut inside a frame", 0.4):
             body += frames[end][: self.random.randrange(1, len(frames[end]) - 2)]
         return Response(body, self.headers(), cut=not self.draws("clean early end", 0.4))
+
+    def skips_ahead(self, request):
+        """Resumes inside a later part. Its id has been used before, but no part with it is open."""
+        start = self.answer.positions("text-start")[-1] + 1
+        return Response(b"".join(self.frames()[start:]) + DONE, self.headers())
 
     def not_found(self, request):
         return refusal(404)
@@ -137,7 +153,7 @@ class Vera(Replaying):
     def __init__(self, seed):
         super().__init__(seed)
         self.follow_up = self.betrayal == "previous_answer" or (self.betrayal and not self.attached and seed % 2)
-        self.loses_answer = not self.betrayal and self.setbacks and self.draws("answer lost", 0.2)
+        self.loses_answer = bool(not self.betrayal and self.setbacks and self.draws("answer lost", 0.2))
 
     def write(self, **options):
         return Author(self.seed, **{"id": self.id, **options}).vera()
@@ -173,8 +189,20 @@ class Stock(Replaying):
         return {"x-vercel-ai-ui-message-stream": "v1"}
 
     def ends(self, start):
-        """A cut straight after the `finish` of a merged stream cannot be told from the end."""
-        return [end for end in super().ends(start) if end - 1 not in self.answer.positions("finish")]
+        """A cut straight after a merged stream's `finish` cannot be told from the end, unless a step is open."""
+
+        def looks_whole(end):
+            types = [chunk["type"] for chunk in self.answer.chunks[:end]]
+            return types[-1:] == ["finish"] and types.count("start-step") == types.count("finish-step")
+
+        return [end for end in super().ends(start) if not looks_whole(end)]
+
+    def tail(self, request):
+        last_start = max(self.answer.positions("start"), default=0)
+        if self.attached or not self.answer.chunks[last_start].get("messageId", "").startswith("inner"):
+            return super().tail(request)
+        self.traits.add("only the second merged stream")
+        return Response(b"".join(self.frames()[last_start:]) + DONE, self.headers())
 
     def whole(self, request):
         response, finishes = super().whole(request), self.answer.positions("finish")
@@ -184,7 +212,7 @@ class Stock(Replaying):
 
 
 class Workflow(Server):
-    betrayals = ("not_found", "ignores_the_index", "another_run")
+    betrayals = ("not_found", "ignores_the_index", "another_run", "skips_ahead")
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -214,7 +242,14 @@ class Workflow(Server):
 
 
 class Novo(Server):
-    betrayals = ("not_found", "another_run", "another_run_without_headers", "never_ends", "starts_in_mid_run")
+    betrayals = (
+        "not_found",
+        "another_run",
+        "another_run_without_headers",
+        "never_ends",
+        "starts_in_mid_run",
+        "skips_ahead",
+    )
 
     def __init__(self, seed):
         super().__init__(seed)

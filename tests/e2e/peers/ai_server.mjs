@@ -3,11 +3,15 @@
 // The last user message picks the behaviour:
 //   "weather"  calls a tool whose input is streamed     "delete"  calls a tool that needs approval
 //   "fail"     the model reports an error               "cut"     the first connection is cut halfway
+//   "break"    the model's stream ends early            "merge"   merges two streams, 1.5 s apart
+//   "wrap"     writes a `start` of its own, with another id, before the model's
 // GET /api/chat/{id}/stream replays a cut answer once; GET /api/chat/{id}/message is the SDK's own UIMessage.
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   convertToModelMessages,
+  createUIMessageStream,
   createUIMessageStreamResponse,
   generateId,
   isStepCount,
@@ -63,6 +67,7 @@ function modelReply(prompt) {
   if (question.includes('weather')) return call('weather', { city: 'Zürich' });
   if (question.includes('delete')) return call('deleteFile', { path: 'sample.txt' });
   if (question.includes('fail')) return [...say('Partly').slice(0, -2), { type: 'error', error: 'sample failure' }];
+  if (question.includes('break')) return say('Do not exceed 40 mg.').slice(0, 6);
   return say(`🌱🌱 ${prompt.map(message => message.role).join(' ')}: ${question}`);
 }
 
@@ -72,25 +77,37 @@ const model = new MockLanguageModelV4({
 const finalMessages = new Map();
 const cutAnswers = new Map();
 
+function composed(question, onEnd) {
+  const reply = (prompt, options) => toUIMessageStream({ stream: streamText({ model, prompt }).stream, ...options });
+  const execute = async ({ writer }) => {
+    if (question.includes('wrap')) writer.write({ type: 'start', messageId: 'outer' });
+    writer.merge(reply(question.includes('break') ? 'break' : 'One.', { generateMessageId: generateId }));
+    if (!question.includes('merge')) return;
+    await sleep(question.includes('cut') ? 50 : 1500);
+    writer.merge(reply('Two, which is long enough for the middle of the response to fall inside it.'));
+  };
+  return createUIMessageStream({ execute, onEnd });
+}
+
 async function ask(request, response) {
   const body = await json(request);
   const messages = await validateUIMessages({ messages: body.messages, tools });
   const prompt = await convertToModelMessages(messages, { tools });
-  const result = streamText({
-    model,
-    tools,
-    messages: prompt,
-    toolApproval: { deleteFile: 'user-approval' },
-    stopWhen: isStepCount(3),
-    onError() {}, // the error chunk reports it
-  });
-  const stream = toUIMessageStream({
-    stream: result.stream,
-    originalMessages: messages,
-    generateMessageId: generateId,
-    onEnd: ({ responseMessage }) => finalMessages.set(body.id, responseMessage),
-  });
-  if (!textOf(prompt.findLast(message => message.role === 'user')).includes('cut')) {
+  const question = textOf(prompt.findLast(message => message.role === 'user'));
+  const onEnd = ({ responseMessage }) => finalMessages.set(body.id, responseMessage);
+  const single = () => {
+    const result = streamText({
+      model,
+      tools,
+      messages: prompt,
+      toolApproval: { deleteFile: 'user-approval' },
+      stopWhen: isStepCount(3),
+      onError() {}, // the error chunk reports it
+    });
+    return toUIMessageStream({ stream: result.stream, originalMessages: messages, generateMessageId: generateId, onEnd });
+  };
+  const stream = /merge|wrap/.test(question) ? composed(question, onEnd) : single();
+  if (!question.includes('cut')) {
     return pipeUIMessageStreamToResponse({ response, stream });
   }
   const chunks = await convertReadableStreamToArray(stream);

@@ -11,6 +11,9 @@ async def sdk_message(url, chat_id):
         return await response.json(content_type=None)
 
 
+BOTH = "🌱🌱 user: One.🌱🌱 user: Two, which is long enough for the middle of the response to fall inside it."
+
+
 @pytest.mark.parametrize(
     ("question", "text", "status"),
     [
@@ -19,6 +22,12 @@ async def sdk_message(url, chat_id):
         ("cut", "🌱🌱 user: cut", "completed"),
         ("delete", "", "completed"),
         ("fail", "Partly", "failed"),
+        ("break", "Do not exceed 4", "incomplete"),
+        ("merge", BOTH, "completed"),
+        ("merge, and cut", BOTH, "completed"),
+        ("merge, and break the first", BOTH.replace("🌱🌱 user: One.", "Do not exceed 4"), "incomplete"),
+        ("wrap", "🌱🌱 user: One.", "completed"),
+        ("wrap, and cut", "🌱🌱 user: One.", "completed"),
     ],
 )
 async def test_the_message_is_the_one_the_ai_sdk_builds(node_peer, question, text, status):

@@ -9,7 +9,8 @@ from e2e.peers.vendor_sdks import ERRORS, SDKS
 from google import genai
 from pydantic import TypeAdapter
 
-from ssepipe.testing import Eof, Expired, Overlap, Refuse, answer, cited, reasoning, tool
+import ssepipe
+from ssepipe.testing import Eof, Expired, Overlap, Refuse, answer, cited, reasoning, text, tool
 from ssepipe.testing.models import anthropic as anthropic_form
 from ssepipe.testing.models import gemini, openai_chat, openai_responses
 from ssepipe.testing.turn import read_turn
@@ -123,3 +124,32 @@ def test_only_a_background_response_is_resumed_or_cancelled(sse_server, response
     with pytest.raises(openai.BadRequestError):
         responses.cancel(plain)
     assert responses.cancel(background).status == responses.retrieve(background).status == "cancelled"
+
+
+CLIENTS = {
+    "openai-chat": ssepipe.OpenAIChat,
+    "openai-responses": ssepipe.OpenAIResponses,
+    "anthropic": ssepipe.Anthropic,
+    "gemini": ssepipe.Gemini,
+}
+
+
+@each_service
+@pytest.mark.parametrize("question", ["Größe?", "[tool]", "[length]", "[stop]"])
+async def test_we_get_what_the_sdk_gets(sse_server, service, question):
+    theirs = SDKS[service](question)
+    ours = await CLIENTS[service]("m").ask(question).result(check=False)
+    assert (ours.text, ours.status) == (theirs.text, sse_server.answers[-1].status)
+    assert [(call.name, call.input) for call in ours.tool_calls] == theirs.calls
+    assert [(c.claim, [source.url for source in c.sources]) for c in ours.citations] == theirs.citations
+    assert (ours.usage.input_tokens, ours.usage.output_tokens) == theirs.usage
+
+
+@each_service
+async def test_a_clean_cut_passes_unnoticed_in_the_sdk_and_raises_here(sse_server, service):
+    sse_server.add_answer(answer(text("Do not exceed 4", "0 mg.")))
+    sse_server.faults = Eof(frames={"openai-chat": 2, "openai-responses": 5, "anthropic": 4, "gemini": 1}[service])
+    assert SDKS[service]("Dose?").text == "Do not exceed 4"
+    with pytest.raises(ssepipe.Incomplete) as raised:
+        await CLIENTS[service]("m").ask("Dose?").result()
+    assert raised.value.partial.text == "Do not exceed 4"

@@ -159,7 +159,8 @@ def test_a_closed_pipe_is_quiet(started, sse_server, arguments):
 
 def test_serve_prints_settings_that_work(started, cli):
     process = started("serve", "--pace", "0")
-    settings = dict(process.stdout.readline().removeprefix("export ").strip().split("=") for _ in range(5))
+    settings = dict(process.stdout.readline().removeprefix("export ").strip().split("=") for _ in range(12))
+    assert {"OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "GOOGLE_GEMINI_BASE_URL"} < settings.keys()
     novo_client = ssepipe.Novo(settings["NOVO_API_KEY"], settings["NOVO_BASE_URL"])
     assert ssepipe.wait(novo_client.run("run_sample").result()).text
 

@@ -89,3 +89,13 @@ class Sink:
         If `result.info.status` is None, the result does not match what this sink holds (the sink failed, or
         the stream stopped while its history was being read): let go of the stream, and record nothing.
         """
+
+
+Measure = Literal["reconnects", "time_to_first_token", "sink_lag"]
+
+
+class Meter(Sink):
+    """A sink that is also told how its streams and their other sinks are doing."""
+
+    def measure(self, what: Measure, value: float, stream: StreamInfo, sink: object) -> None:
+        """Called on the event loop. Times are in seconds, and `sink` is the one whose lag it is."""

@@ -1,9 +1,10 @@
-"""Streams as OpenTelemetry traces, under the semantic conventions for generative AI."""
+"""Streams as OpenTelemetry traces and metrics, under the semantic conventions for generative AI."""
 
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import attrs
@@ -11,19 +12,22 @@ import attrs
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.answer.timeline import Span
 from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.protocol import registry
 from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.extras import needs_extra
 from ssepipe.operators.values.info import StreamInfo
-from ssepipe.sinks.base import Batch, Sink
+from ssepipe.sinks.base import Batch, Measure, Meter
 from ssepipe.sinks.tables import RESULTS, Table, result_rows, storable
 from ssepipe.sinks.tables.result_rows import tool_spans
 from ssepipe.sinks.tables.schema import TOOL_CALLS
 
 with needs_extra("otel"):
-    from opentelemetry import context, trace
+    from opentelemetry import context, metrics, trace
 
 _Attributes = dict[str, Any]
 _RUNS_REMEMBERED = 4096
+_SECONDS = [0.01 * 2**power for power in range(14)]  # the default buckets are meant for milliseconds
 
 # The run's attributes, and the columns of `results` that fill them.
 _FROM_RESULTS = {
@@ -45,17 +49,36 @@ class _Run:
     info: StreamInfo
     caller: context.Context
     parent: "_Run | None"
+    counted_as: _Attributes
     span: trace.Span | None = None
 
 
-class OpenTelemetry(Sink):
+class OpenTelemetry(Meter):
     """Emits a span for each stream when it stops, with its steps, tool calls, pauses and reconnects below it.
 
-    Without a `tracer_provider` it uses the global one. Only with `content=True` do spans hold the question,
-    the answer, and the tools' inputs and outputs.
+    It also keeps metrics: open streams, reconnects, the time to the first token, and the lag of the other sinks.
+    Without a `tracer_provider` or a `meter_provider` it uses the global one. Only with `content=True` do spans hold
+    the question, the answer, and the tools' inputs and outputs.
     """
 
-    def __init__(self, tracer_provider: trace.TracerProvider | None = None, *, content: bool = False) -> None:
+    def __init__(
+        self,
+        tracer_provider: trace.TracerProvider | None = None,
+        *,
+        meter_provider: metrics.MeterProvider | None = None,
+        content: bool = False,
+    ) -> None:
+        meter = metrics.get_meter("ssepipe", meter_provider=meter_provider)
+
+        def histogram(name: str, description: str) -> Callable[[float, _Attributes], None]:
+            return meter.create_histogram(name, "s", description, explicit_bucket_boundaries_advisory=_SECONDS).record
+
+        self._open_streams = meter.create_up_down_counter("ssepipe.streams.open", "{stream}", "Streams being read")
+        self._instruments: dict[Measure, Callable[[float, _Attributes], None]] = {
+            "reconnects": meter.create_counter("ssepipe.reconnects", "{request}", "Requests after the first").add,
+            "time_to_first_token": histogram("ssepipe.time_to_first_token", "From a stream's start to its first text"),
+            "sink_lag": histogram("ssepipe.sink.lag", "From a chunk's arrival until a sink has written it"),
+        }
         self._tracer = trace.get_tracer("ssepipe", tracer_provider=tracer_provider)
         self._content = content
         self._runs: dict[str, list[_Run]] = {}  # by stream id, which several readers may share
@@ -67,7 +90,14 @@ class OpenTelemetry(Sink):
         parent = next(iter(self._runs.get(stream.parent_id or "", ())), None)
         stopped = self._stopped.get(stream.parent_id or "")
         caller = trace.set_span_in_context(trace.NonRecordingSpan(stopped)) if stopped else context.get_current()
-        self._runs.setdefault(stream.stream_id, []).append(_Run(stream, caller, parent))
+        self._runs.setdefault(stream.stream_id, []).append(
+            run := _Run(stream, caller, parent, _service(stream.dialect))
+        )
+        self._open_streams.add(1, run.counted_as)
+
+    def measure(self, what: Measure, value: float, stream: StreamInfo, sink: object) -> None:
+        attributes = _service(stream.dialect) if sink is None else {"ssepipe.sink": type(sink).__name__}
+        self._instruments[what](value, attributes)
 
     async def write(self, batch: Batch[Chunk]) -> None:
         self._runs[batch.stream.stream_id][0].info = batch.stream  # a store may know of an earlier start
@@ -75,6 +105,7 @@ class OpenTelemetry(Sink):
     async def close(self, result: Result) -> None:
         runs = self._runs[result.stream_id]
         run = runs.pop(0)
+        self._open_streams.add(-1, run.counted_as)
         if not runs:
             del self._runs[result.stream_id]
         if result.info.status:
@@ -141,7 +172,16 @@ def _records(table: Table, result: Result) -> Iterator[_Attributes]:
 
 
 def _operation(name: str, info: StreamInfo) -> _Attributes:
-    return {"gen_ai.operation.name": name, "gen_ai.provider.name": info.dialect.removesuffix("-worker")}
+    return {"gen_ai.operation.name": name, **_service(info.dialect)}
+
+
+@cache
+def _service(name: str) -> _Attributes:
+    try:
+        dialect = registry.named(name)
+    except UsageError:  # a dialect that its user passes by value
+        dialect = None
+    return {"gen_ai.provider.name": (dialect and dialect.provider) or name}
 
 
 def _messages(role: str, text: str, **more: str) -> str:

@@ -50,6 +50,11 @@ class Done(Notice):
     """The `[DONE]` sentinel."""
 
 
+@attrs.frozen
+class Restored(Notice):
+    """All that a store held of the stream has been delivered. What follows is live."""
+
+
 # The rest pass between ssepipe's own stages, and do not reach `Stream.notices`.
 
 

@@ -277,6 +277,7 @@ def _is_event(event: Json) -> bool:
 GEMINI = attrs.evolve(
     MODEL_API,
     name="gemini",
+    provider="gcp.gemini",
     translator=_Translator,
     recover=_recover,
     recognises=lambda sample: any(map(_is_event, sample)),

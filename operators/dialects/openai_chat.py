@@ -259,6 +259,10 @@ def _is_chunk(event: Json) -> bool:
 
 
 OPENAI_CHAT = attrs.evolve(
-    MODEL_API, name="openai-chat", translator=_Translator, recognises=lambda sample: any(map(_is_chunk, sample))
+    MODEL_API,
+    name="openai-chat",
+    provider="openai",
+    translator=_Translator,
+    recognises=lambda sample: any(map(_is_chunk, sample)),
 )
 """OpenAI's Chat Completions."""

@@ -317,6 +317,7 @@ def _ids_in(opener: Chunk) -> Ids:
 OPENAI_RESPONSES = attrs.evolve(
     MODEL_API,
     name="openai-responses",
+    provider="openai",
     translator=_Translator,
     resume=_resume,
     fallback=_fetch,

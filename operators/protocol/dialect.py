@@ -80,6 +80,8 @@ class Dialect:
 
     name: str
     """What captures and stores record it as."""
+    provider: str | None = None
+    """The service's name in traces and metrics, if it is not `name`."""
 
     resume: Callable[[Request, Position], Request | None] = resume_with_last_event_id
     """The request that goes on from a position, given the one that opened the stream. None if there is none."""

@@ -1,5 +1,6 @@
 """The one owner of what is known about a stream: its dialect, ids, request state, position and ending."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from ssepipe.operators.state.request_state import RequestEvent, RequestState
 from ssepipe.operators.values.errors import Refused, StreamError, Unreachable, hidden
 from ssepipe.operators.values.info import Ids, StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
+
+_log = logging.getLogger("ssepipe")
 
 
 class Progress:
@@ -154,6 +157,7 @@ class Progress:
             self.update(began=notice.asked or None)
 
     def _wait(self, notice: Reconnecting) -> None:
+        _log.info("stream %r: reconnecting in %.1f s: %s", self.info.stream_id, notice.delay, notice.cause)
         self.note_failure(notice.cause)
         self.update(reconnects=self.info.reconnects + 1)
         now = time.time()

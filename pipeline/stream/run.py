@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from reactivex import Observable
 from reactivex.scheduler.eventloop import AsyncIOScheduler
 
 from ssepipe.operators.answer.result import Result
-from ssepipe.operators.chunks import Chunk, Origin
+from ssepipe.operators.chunks import Chunk, Origin, TextDelta
+from ssepipe.operators.core import notices
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.notices import Internal, Notice, Reconnecting, Responded
@@ -27,7 +29,7 @@ from ssepipe.operators.state.assembler import Assembler
 from ssepipe.operators.state.failures import attach
 from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.state.request_state import RequestEvent
-from ssepipe.operators.values.errors import Incomplete, SinkError, StreamError, UsageError
+from ssepipe.operators.values.errors import Incomplete, SinkError, StreamError, UsageError, printable
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.writing.writer import Writer
 from ssepipe.stream.history import History, dialect_of_log
@@ -35,6 +37,7 @@ from ssepipe.stream.resume import furthest_history
 from ssepipe.stream.sink_group import SinkGroup
 from ssepipe.stream.spec import Live, Piped, Restored, StreamSpec
 
+_log = logging.getLogger("ssepipe")
 Outcome = tuple[Result, StreamError | None]
 
 
@@ -65,7 +68,7 @@ class Run:
         self._stop_cause: StreamError | None = None  # why it was told to stop
         self._error: Exception | None = None  # what its operators ended with
         self._sink_error: SinkError | None = None
-        self._has_read = False
+        self._has_read = self._has_text = False
 
     @property
     def info(self) -> StreamInfo:
@@ -100,6 +103,11 @@ class Run:
         result, failure = self.assembler.conclude(self._error, self.sinks.kept_log())
         await self.sinks.close(result, self._may_record)
         self.phase = Phase.DONE
+        if isinstance(self.spec.source, Live):  # without the error's message, which a service may have worded
+            code = f" ({failure.code or type(failure).__name__})" if failure else ""
+            _log.info(
+                "stream %r: %s%s, request %r", result.stream_id, result.status, printable(code), result.request_id
+            )
         return result, _with_result(self._sink_error, result) or failure
 
     # Sinks
@@ -152,6 +160,7 @@ class Run:
         self.progress.use(dialect_of_log(self._dialect_for(stored), stored))
         self.progress.restore(attrs.evolve(stored, labels={**stored.labels, **self.spec.info.labels}))
         self.progress.message_ids.see(history.message_id)
+        _log.debug("stream %r: reading %d stored chunks", stored.stream_id, history.count)
 
     def _dialect_for(self, stored: StreamInfo) -> Dialect:
         """A processed log may end with a fallback's answer, from another service."""
@@ -162,7 +171,11 @@ class Run:
         if cause := self._sink_error or self._stop_cause:
             raise cause
 
+    def sink_wrote(self, sink: object, lag: float) -> None:
+        self.sinks.measure("sink_lag", lag, sink)
+
     def sink_failed(self, error: SinkError) -> None:
+        _log.info("stream %r: %s", self.info.stream_id, error)
         self._sink_error = self._sink_error or error
         # An answer that cannot be fetched again is read to its end, so that the error carries all of it.
         if self.phase is Phase.OPENING or self.spec.dialect.durable:
@@ -222,7 +235,15 @@ class Run:
             return
         if self.sinks.writers or self.sinks.kept:
             self.sinks.put("answer", chunks, self.progress.received_at)
+            if self.sinks.meters and not self._has_text:
+                self._time_first_token(chunks)
         self.deliver(chunks)
+
+    def _time_first_token(self, chunks: list[Chunk]) -> None:
+        if first := next((chunk for chunk in chunks if type(chunk) is TextDelta and chunk.delta), None):
+            self._has_text = True
+            if not first.from_store:
+                self.sinks.measure("time_to_first_token", time.time() - self.progress.opened_at)
 
     def on_error(self, error: Exception) -> None:
         self._error = self._error or error
@@ -241,8 +262,12 @@ class Run:
                 # A store must have the thread id at once, and a live view shows reconnects.
                 if not writer.linger or (writer.is_store and isinstance(notice, Responded)):
                     writer.flush_now()
+        if isinstance(notice, Reconnecting):
+            self.sinks.measure("reconnects", 1)
         if not isinstance(notice, Internal):
             self.notify(notice)
+        elif notice == notices.Restoring(None):
+            self.notify(notices.Restored())
 
 
 @attrs.define
@@ -252,6 +277,7 @@ class _Finished:
     result: Result
     sink_failed: Callable[[SinkError], None]
     gate: Gate = attrs.Factory(Gate)
+    sink_wrote: Callable[[object, float], None] = lambda sink, lag: None
 
     @property
     def info(self) -> StreamInfo:

@@ -11,6 +11,7 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.log import Entry, entries
 from ssepipe.operators.core.tasks import finish, start_task
 from ssepipe.operators.values.errors import StreamError, UsageError
+from ssepipe.sinks.base import Measure, Meter
 from ssepipe.sinks.writing.writer import State, Writer, Written, name_of
 from ssepipe.stream.resume import conflict
 
@@ -24,6 +25,7 @@ class SinkGroup:
         # With `keep_chunks`: each read's chunks and their time, for sinks and subscribers that come late.
         self.kept: dict[str, list[tuple[list[Chunk], float]]] | None = None
         self.abandoned = asyncio.Event()  # the stream's consumers have left, so no sink may hold it up for long
+        self.meters: list[Meter] = []  # the sinks that keep metrics
         self._stream = stream
         self._opening: list[asyncio.Task[None]] = []
 
@@ -38,6 +40,7 @@ class SinkGroup:
 
     def add(self, sinks: list[Any]) -> list[Writer]:
         added = [Writer(sink, self._stream) for sink in sinks]
+        self.meters += [sink for sink in sinks if isinstance(sink, Meter)]
         for writer in added:
             self.writers.append(writer)
             self.wanting[writer.wants].append(writer)
@@ -50,6 +53,11 @@ class SinkGroup:
             writer.put(items, _size(items), at)
         if self.kept and wanted in self.kept:
             self.kept[wanted].append((items, at))
+
+    def measure(self, what: Measure, value: float, sink: object = None) -> None:
+        for meter in self.meters:
+            if meter is not sink:
+                meter.measure(what, value, self._stream.info, sink)
 
     async def open(self, stopping: Callable[[], bool], *, stores_only: bool = False) -> None:
         """Open the sinks that came before the request, and those that are added meanwhile."""

@@ -1,6 +1,7 @@
 """Writes one stream to one sink: in order, in batches, and no faster than the sink can take it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from enum import Enum, auto
@@ -18,9 +19,11 @@ from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Batch, Busy, Sink, Stored, is_store
 from ssepipe.sinks.writing.calls import Caller, OpenedAnyway
 
+_log = logging.getLogger("ssepipe")
 BATCH_ITEMS = 8192
 BATCH_BYTES = 4 * 2**20
 _BUSY_WAIT = 0.1
+_SLOW_WRITE = 5.0  # seconds
 
 
 def name_of(sink: object) -> str:
@@ -50,6 +53,8 @@ class Written(Protocol):
     def snapshot(self) -> Result: ...
     @property
     def sink_failed(self) -> Callable[[SinkError], None]: ...
+    @property
+    def sink_wrote(self) -> Callable[[object, float], None]: ...
 
 
 class State(Enum):
@@ -72,6 +77,7 @@ class Writer:
         self._items: list[Any] = []
         self._times: list[float] = []
         self._bytes = 0
+        self._waiting_since = 0.0  # of the first of the items
         self._offered = 0  # items of the stream so far, including those that the sink had already
         self._due = False
         self._timer: asyncio.TimerHandle | None = None
@@ -93,6 +99,7 @@ class Writer:
         return self.stored is None or self._offered >= self.stored.count
 
     async def open(self, give_up: Callable[[], bool]) -> None:
+        busy_since = None
         while self.state is State.UNOPENED and not give_up():
             try:
                 self._opened(await self._caller.call("open", self._stream.info))
@@ -100,9 +107,17 @@ class Writer:
                 self._opened(cancelled.args[0])
                 raise
             except Busy:
+                if busy_since is None:
+                    busy_since = time.monotonic()
+                    self._say("is locked or busy: waiting")
                 await asyncio.sleep(_BUSY_WAIT)
             except Exception as error:
                 self.fail(error)
+        if busy_since is not None and self.state is State.OPEN:
+            self._say(f"was free after {time.monotonic() - busy_since:.1f} s")
+
+    def _say(self, what: str) -> None:
+        _log.info("stream %r: the sink %s %s", self._stream.info.stream_id, name_of(self.sink), what)
 
     def _opened(self, stored: object) -> None:
         self.state, self.stored = State.OPEN, stored if isinstance(stored, Stored) else None
@@ -121,6 +136,8 @@ class Writer:
         self._offered += len(items)
         if self.state not in (State.UNOPENED, State.OPEN) or already_stored >= len(items):
             return
+        if not self._items:
+            self._waiting_since = time.monotonic()
         self._items += items[already_stored:] if already_stored else items
         self._times += [at] * (len(items) - already_stored)
         self._bytes += size
@@ -192,8 +209,11 @@ class Writer:
     async def _write(self) -> None:
         while self._due:
             try:
+                since = self._waiting_since if self._items else None
                 await self._caller.call("write", self._take())
                 await self._caller.call("flush")
+                if since is not None:
+                    self._report_lag(time.monotonic() - since)
             except asyncio.CancelledError as error:
                 if self.state is State.OPEN and getattr(self.sink, "queues_writes", False):
                     self._due = True  # the next write tells how this one went
@@ -201,6 +221,11 @@ class Writer:
                     self.fail(error)
             except Exception as error:
                 self.fail(error)
+
+    def _report_lag(self, lag: float) -> None:
+        self._stream.sink_wrote(self.sink, lag)
+        if lag > self.linger + _SLOW_WRITE:
+            self._say(f"is {lag:.1f} s behind")
 
     def _take(self) -> Batch[Any]:
         seq = max(self._offered - len(self._items), self.stored.count if self.stored else 0)

@@ -49,6 +49,7 @@ def for_workers(dialect: Dialect) -> Dialect:
     return attrs.evolve(
         dialect,
         name="novo-worker",
+        provider=dialect.provider or dialect.name,
         resume=resume_with_last_event_id,
         ending=partial(RunEnding, worker=True),
         details=partial(RunFold, worker=True),

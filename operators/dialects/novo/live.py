@@ -1,10 +1,12 @@
 """Operators that show a run while it streams."""
 
+import attrs
 from reactivex import compose
 
 from ssepipe.operators import chunks as c
 from ssepipe.operators.answer.message.values import ToolCall, ToolError
 from ssepipe.operators.answer.timeline import Timeline
+from ssepipe.operators.core.notices import Notice, Restored
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.dialects.novo.approvals import Approvals
 from ssepipe.operators.dialects.novo.fold import RunFold
@@ -46,12 +48,19 @@ class _States(Stage[c.Chunk, RunState]):
         for chunk in chunks:
             before = self._run.state
             self._run.see(chunk)
-            if self._run.state is not before:
-                out.append(self._run.state)
+            if (state := self._run.state) is not before:
+                out.append(attrs.evolve(state, from_store=True) if chunk.from_store else state)
+
+    def hear(self, notice: Notice, out: list[RunState]) -> None:
+        if isinstance(notice, Restored) and (state := self._run.state) is not _NOT_STARTED and not state.ended:
+            out.append(state)
 
 
 def run_states() -> Operator[c.Chunk, RunState]:
-    """Emit a `RunState` for each chunk that changes it. The last one equals `Result.run`."""
+    """Emit a `RunState` for each chunk that changes it. The last one equals `Result.run`.
+
+    States that a store's history gives have `from_store`. If the run goes on, the last of them comes again without it.
+    """
     return compose(one_answer(), lift(_States))
 
 

@@ -90,6 +90,7 @@ class RunState:
         incidents: The chunks that reported clipped tool results, compactions and outages.
         turns: The finished turns.
         usage: The receipt for the run and its workers, once it has arrived.
+        from_store: Whether `run_states()` made it of stored history. It takes no part in comparisons.
     """
 
     meta: p.Meta | None = None
@@ -112,6 +113,7 @@ class RunState:
 
     turns: Sequence[p.Turn] = attrs.Factory(Series)
     usage: p.UsageTotal | None = None
+    from_store: bool = attrs.field(default=False, eq=False)
 
     def __repr__(self) -> str:
         # No text: reprs end up in logs.

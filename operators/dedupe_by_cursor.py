@@ -152,9 +152,9 @@ class Deduper(Stage[Any, Any]):
         try:
             progress.delivered.admit(chunks, fresh)
         finally:  # what came before a fault did arrive
-            if fresh and type(fresh[0]) is Restarted:
-                progress.replace_evidence()
             was_over = progress.evidence.ending.over
+            if fresh and type(fresh[0]) is Restarted and not was_over:
+                progress.replace_evidence()
             in_answer = 0 if was_over else progress.weigh(fresh)
             if not progress.drops_repeats:
                 progress.evidence.repeats_passed |= fresh != chunks and not was_over

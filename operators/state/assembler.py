@@ -148,8 +148,7 @@ class Assembler:
             return failure
         if isinstance(error, StreamError):
             return copy.copy(error) if error.partial else error  # others may hold that one
-        progress = self.origin.progress
-        return as_stream_error(error, [self.snapshot().text, progress.info.question or "", *progress.secrets])
+        return as_stream_error(error)
 
     def _failure(self) -> StreamError | None:
         if (failure := self.origin.progress.failure()) or self.has_the_end:

@@ -1,12 +1,12 @@
 """Completes the error of an answer that is not whole."""
 
-from collections.abc import Sequence
+from os.path import basename
+from traceback import walk_tb
 
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.values.errors import StreamError
 
 _LONGEST_MESSAGE = 200
-_QUOTE = 12  # characters in a row that make a quotation
 
 
 def attach(error: StreamError, result: Result) -> Result:
@@ -18,12 +18,17 @@ def attach(error: StreamError, result: Result) -> Result:
     return result
 
 
-def as_stream_error(error: Exception, private: Sequence[str]) -> StreamError:
-    """For an exception of the user's. Its message is repeated unless it quotes one of the `private` texts."""
-    message = str(error)[:_LONGEST_MESSAGE]
-    pieces = {message[at : at + _QUOTE] for at in range(len(message) - _QUOTE + 1)}
-    pieces |= {*message.split("'")[1::2], *message.split('"')[1::2], message} - {""}
-    shown = message and not any(piece in text for piece in pieces for text in private)
-    wrapped = StreamError(f"the pipeline raised {type(error).__name__}" + (f": {message}" if shown else ""))
+def as_stream_error(error: Exception) -> StreamError:
+    """For an exception of the user's, which becomes its `__cause__`.
+
+    A message that was put together when it was raised may quote the answer, so its place is named instead.
+    """
+    what, message = type(error).__name__, str(error)
+    frame, line = next(reversed(list(walk_tb(error.__traceback__))), (None, 0))
+    if frame is None or isinstance(error, ArithmeticError) or message in frame.f_code.co_consts:
+        what += f": {message[:_LONGEST_MESSAGE]}" * bool(message)
+    if frame:
+        what += f", in {frame.f_code.co_name} at {basename(frame.f_code.co_filename)}:{line}"
+    wrapped = StreamError(f"the pipeline raised {what}")
     wrapped.__cause__ = error
     return wrapped

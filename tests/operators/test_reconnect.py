@@ -74,3 +74,45 @@ def test_the_retry_field_is_honoured_past_max_delay(body):
 def test_an_error_of_the_users_own_is_not_retried():
     began, _, error = attempts(lambda _: reactivex.throw(KeyError("mine")), ssepipe.Retry(), *STAGES)
     assert (len(began), type(error)) == (1, KeyError)
+
+
+def outage(seconds, *, body=b""):
+    """A run that begins, brings only `body` for that long, and then ends. Returns what `attempts` does."""
+    began_at = []
+
+    def connection(n):
+        def frames(scheduler):
+            began_at.append(now := scheduler.now.timestamp())
+            return reactivex.of(frame(META, 0) if n == 0 else body if now - began_at[0] < seconds else frame(END, 1))
+
+        return reactivex.defer(frames)
+
+    return attempts(connection, ssepipe.Retry(), *STAGES)
+
+
+def test_a_run_rides_out_a_quarter_of_an_hour():
+    assert outage(880)[2] is None
+    began, _, error = outage(2000)
+    assert isinstance(error, ssepipe.Incomplete)
+    assert 900 <= began[-1] <= 915
+
+
+def test_keepalives_are_no_outage():
+    began, seen, error = outage(5000, body=b": keepalive\n\n")
+    assert (len(seen), error) == (2, None)
+    assert len(began) < 5000 / 7
+
+
+def test_after_a_burst_even_progress_is_paced():
+    began, _, _ = attempts(
+        lambda n: reactivex.of(b"id: %d\ndata: a\n\n" % n) if n < 100 else reactivex.never(),
+        ssepipe.Retry(),
+        op.frame(),
+    )
+    assert began[10] == 0
+    assert [later - earlier for earlier, later in pairwise(began[12:])] == [0.25] * 88
+
+
+def test_an_event_without_data_is_no_progress():
+    began, _, error = attempts(lambda n: reactivex.of(b"id: %d\ndata:\n\n" % n), ssepipe.Retry(attempts=3), op.frame())
+    assert (len(began), type(error)) == (4, ssepipe.Incomplete)

@@ -390,3 +390,121 @@ AI_SDK = [
     ),
     Scenario("stock-delta-without-start", "ai-sdk", [vera(delta("Hi"))], "Hi"),
 ]
+
+
+def stock(*chunks, reason="stop"):
+    return wire(START, STEP, *chunks, STEP_END, {"type": "finish", "finishReason": reason})
+
+
+def turn(reason):
+    return {"type": "data-novo-step-terminal", "data": {"status": "completed", "modelFinishReason": reason}}
+
+
+TAIL = [delta("eat.", "text-1"), {"type": "text-end", "id": "text-1"}, FINISH]
+PLAN, DOSE = stock(*text_block("Plan. ")), stock(*text_block("Give 2", "5 mg.", id="text-2"))
+BOTH_KINDS = {"type": "data-novo-model-step-restart", "data": {"attempt": 2, "supersededContentIds": ["0"]}}
+PAGE = Reply(b"<h1>Back soon</h1>", headers={"Content-Type": "text/html"})
+EARNED = [
+    *(
+        Scenario(
+            f"finish-reason-{reason}",
+            "ai-sdk",
+            [Reply(stock(*text_block("At most 4"), reason=reason) + DONE)],
+            "At most 4",
+            "incomplete",
+            ["POST"],
+            error_mentions=reason,
+        )
+        for reason in ("interrupted", "unknown", "other")
+    ),
+    Scenario(
+        "pause-after-the-first-finish", "ai-sdk", [Reply(PLAN, later=DOSE + DONE, pause=1.3)], "Plan. Give 25 mg."
+    ),
+    Scenario(
+        "cut-after-the-first-finish",
+        "ai-sdk",
+        [Reply(PLAN + DOSE[: DOSE.index(b"5 mg")], end="cut"), Reply(status=204)],
+        "Plan. Give 2",
+        "incomplete",
+    ),
+    Scenario(
+        "two-starts-in-one-response",
+        "ai-sdk",
+        [Reply(frame({"type": "start", "messageId": "outer"}) + stock(*text_block("Hi")) + DONE)],
+        "Hi",
+    ),
+    Scenario(
+        "resume-sends-only-a-tail",
+        "ai-sdk",
+        [vera_cut("Do not "), Reply(wire(START, *TAIL) + DONE)],
+        "Do not ",
+        "incomplete",
+    ),
+    Scenario(
+        "tail-and-no-start-chunk",
+        "ai-sdk",
+        [Reply(wire(*text_block("Do not ", closed=False)), end="cut"), Reply(wire(*TAIL) + DONE)],
+        "Do not ",
+        "incomplete",
+    ),
+    Scenario("nothing-but-done", "ai-sdk", [Reply(DONE)], "", "incomplete|failed"),
+    Scenario(
+        "another-protocol",
+        "ai-sdk",
+        [Reply(wire({"type": "token", "value": "Hi"}, {"type": "end"}) + DONE)],
+        "",
+        "failed",
+    ),
+    Scenario(
+        "novo-token-limit",
+        "novo",
+        [Reply(wire(*OPENING, delta("1."), turn("length"), terminal(), first_id=0))],
+        "1.",
+        "incomplete",
+        ["GET"],
+        error_mentions="length",
+    ),
+    Scenario(
+        "novo-filtered", "novo", [Reply(wire(*OPENING, turn("content-filter"), terminal(), first_id=0))], "", "declined"
+    ),
+    Scenario(
+        "restart-spares-finished-steps",
+        "novo",
+        [
+            Reply(
+                wire(
+                    META,
+                    STEP,
+                    *text_block("One. ", id="0"),
+                    STEP_END,
+                    STEP,
+                    {"type": "reasoning-start", "id": "0"},
+                    BOTH_KINDS,
+                    *text_block("Two.", id="1"),
+                    STEP_END,
+                    terminal(),
+                    first_id=0,
+                )
+            )
+        ],
+        "One. Two.",
+    ),
+    Scenario(
+        "resumed-as-another-run",
+        "novo",
+        [
+            Reply(wire(*OPENING, delta("a"), first_id=0)),
+            Reply(wire(delta("b"), terminal(), first_id=4), headers={"Novo-Run-Id": "run_2"}),
+        ],
+        "a",
+        "incomplete|failed",
+    ),
+    Scenario(
+        "maintenance-page-on-resume",
+        "novo",
+        [Reply(wire(*OPENING, delta("a"), first_id=0)), PAGE, Reply(wire(delta("b"), terminal(), first_id=4))],
+        "ab",
+    ),
+    *markup("power-after-a-letter", "186 × SCr<sup>-1.154</sup>", "186 × SCr^-1.154"),
+    *untouched("tag-in-a-code-span", "Use `List<String>` here."),
+]

@@ -15,6 +15,8 @@ class Reply:
     status: int = 200
     end: str = "clean"  # clean | cut (no closing HTTP chunk) | silent (open, but nothing more)
     headers: dict = field(default_factory=dict)
+    later: bytes = b""  # the rest of the body, sent after `pause` seconds
+    pause: float = 0
 
 
 @dataclass
@@ -74,6 +76,9 @@ async def serving(answer):
             writer.write(f"HTTP/1.1 {reply.status} X\r\n{head}\r\n".encode())
             if reply.body:
                 writer.write(b"%x\r\n%s\r\n" % (len(reply.body), reply.body))
+            if reply.later:
+                await asyncio.sleep(reply.pause)
+                writer.write(b"%x\r\n%s\r\n" % (len(reply.later), reply.later))
             if reply.end == "clean" and reply.status != 204:
                 writer.write(b"0\r\n\r\n")
             await writer.drain()
@@ -83,3 +88,8 @@ async def serving(answer):
     server = await asyncio.start_server(handle, "127.0.0.1", 0, backlog=1024)
     with contextlib.closing(server):
         yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", seen
+
+
+def replying(*replies):
+    """Serve one reply to each request, and the last to all further ones."""
+    return serving(lambda n, _: replies[min(n, len(replies) - 1)])

@@ -8,7 +8,7 @@ from support.scripted import API_KEY, serving
 
 import ssepipe
 
-CASES = [*scenarios.MARKUP, *scenarios.VERA, *scenarios.NOVO, *scenarios.AI_SDK]
+CASES = [*scenarios.MARKUP, *scenarios.VERA, *scenarios.NOVO, *scenarios.AI_SDK, *scenarios.EARNED]
 
 
 def open_stream(case, url):

@@ -12,7 +12,14 @@ from ssepipe.operators.answer.citations.values import Citation
 from ssepipe.operators.answer.result import Result
 from ssepipe.sinks.live.terminal.transcript import TextRange, items_of
 from ssepipe.sinks.live.watcher import Watcher
-from ssepipe.sinks.render.body import Numbers, card_facts, document_facts, document_title, source_numbers
+from ssepipe.sinks.render.body import (
+    Numbers,
+    card_facts,
+    document_facts,
+    document_title,
+    source_numbers,
+    without_markers,
+)
 from ssepipe.sinks.render.caveats import remarks, status_warning
 from ssepipe.sinks.render.plain import clipped, counted, one_line, showable
 from ssepipe.sinks.render.references import references
@@ -29,7 +36,7 @@ def plain_text(result: Result) -> str:
     """The answer as it was written, with a number after each cited claim."""
     numbers = source_numbers(references(result))
     labels = _labels(result.citations, numbers)
-    ranges = [_labelled(result.text, text_range, labels) for text_range in _text_ranges(result)]
+    ranges = [_labelled(result.text, text_range, labels, result, numbers) for text_range in _text_ranges(result)]
     passages = [without_controls(passage).strip("\n") for passage in [*ranges, *_appendix(result)]]
     return "".join(f"{passage}\n\n" for passage in passages if passage).removesuffix("\n")
 
@@ -86,28 +93,34 @@ def _text_ranges(result: Result) -> list[TextRange]:
     return [item for item in items_of(result) if isinstance(item, TextRange)]
 
 
-def _labels(citations: list[Citation], numbers: Numbers) -> list[tuple[int, str]]:
+def _labels(citations: list[Citation], numbers: Numbers) -> list[tuple[int, list[int]]]:
     """Each place where claims end, with their numbers."""
     cited: defaultdict[int, set[int]] = defaultdict(set)
     for citation in citations:
         cited[citation.end] |= {numbers[source.source_id] for source in citation.sources}
-    return [(end, " " + "".join(f"[{number}]" for number in sorted(cited[end]))) for end in sorted(cited)]
+    return [(end, sorted(cited[end])) for end in sorted(cited)]
 
 
-def _labelled(text: str, text_range: TextRange, labels: list[tuple[int, str]]) -> str:
+def _labelled(
+    text: str, text_range: TextRange, labels: list[tuple[int, list[int]]], result: Result, numbers: Numbers
+) -> str:
     first, last = (bisect_right(labels, at, key=itemgetter(0)) for at in (text_range.start or -1, text_range.end))
-    places = [(text_range.start, ""), *labels[first:last], (text_range.end, "")]
-    return "".join(text[start:end] + label for (start, _), (end, label) in pairwise(places))
+    places = [(text_range.start, []), *labels[first:last], (text_range.end, [])]
+    return "".join(
+        without_markers(text[start:end], before, result, numbers) + " " * bool(after) + "".join(f"[{n}]" for n in after)
+        for (start, before), (end, after) in pairwise(places)
+    )
 
 
 def _appendix(result: Result) -> Iterator[str]:
     numbered = references(result)
+    numbers = source_numbers(numbered)
     for card in result.cards:
         yield "\n".join([f"Calculator: {one_line(card.title)}", *card_facts(card)])
     for document in result.documents:
-        labels = _labels(document.citations, source_numbers(numbered))
+        labels = _labels(document.citations, numbers)
         yield f"# {document_title(document)}"
-        yield _labelled(document.content, TextRange(0, len(document.content)), labels)
+        yield _labelled(document.content, TextRange(0, len(document.content)), labels, result, numbers)
         yield from document_facts(document)
     lines = [
         f"[{r.number}] " + " · ".join(filter(None, [r.title, *r.details, r.category, r.evidence, r.url]))

@@ -1,5 +1,6 @@
 """The answer itself, as the marked tokens that the Markdown and HTML writers share."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Container
 from itertools import pairwise
@@ -14,6 +15,7 @@ from ssepipe.sinks.render.references import Reference
 
 Numbers = dict[int | str | None, int]  # by source id
 _BREAK = "\n\n"
+_MARKER = re.compile(r" ?\[([1-9][0-9]{0,3})]")
 _PASSAGE_NAMES = {"guideline": "Guideline", "drug": "Drug monograph"}
 _DOCUMENT_FIELDS = ("title", "content")
 
@@ -39,7 +41,28 @@ def answer_tokens(result: Result, numbers: Numbers, *, passage_starts: bool = Fa
     breaks = _breaks(result)
     source = _BREAK.join(result.text[start:end] for start, end in pairwise([0, *breaks, len(result.text)]))
     moved = [mark._replace(offset=mark.offset + len(_BREAK) * bisect_left(breaks, mark.offset)) for mark in marks]
-    return marked_tokens(source, moved)
+    tokens = marked_tokens(source, moved)
+    for block in tokens:
+        cited: set[int] = set()
+        for token in block.children or ():
+            if cited and token.type == "text":
+                token.content = without_markers(token.content, cited, result, numbers)
+            cited = cited | {token.meta["value"]} if token.type == "footnote" else set()
+    return tokens
+
+
+def without_markers(text: str, cited: Container[int], result: Result, numbers: Numbers) -> str:
+    """The text after the footnotes `cited`, without a leading "[5]" that cites the same source.
+
+    Some services write such markers. They count the sources in the order sent, so they would contradict our numbers.
+    """
+    at = 0
+    while (marker := _MARKER.match(text, at)) and int(marker[1]) <= len(result.sources):
+        source_id = result.sources[int(marker[1]) - 1].source_id
+        if not isinstance(source_id, str) or numbers.get(source_id) not in cited:
+            break
+        at = marker.end()
+    return text[at:]
 
 
 def document_tokens(document: Document, numbers: Numbers) -> list[Token]:

@@ -92,7 +92,7 @@ def _new_anchor() -> str:
 def _highlights(result: Result, anchor: str) -> str:
     """JupyterLab scrolls to a card without making it the `:target`, so the link's focus highlights it too."""
     ids = [f"{anchor}-{reference.number}" for reference in references(result) if reference.used]
-    return "".join(f'.ssepipe:has([href="#{id}"]:focus) #{id} {{ --highlight: 2px; }}\n' for id in ids)
+    return "".join(f".ssepipe:has([href$={id}]:focus) #{id} {{ --highlight: 2px; }}\n" for id in ids)
 
 
 def _ascii(html: str) -> str:

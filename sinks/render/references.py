@@ -1,7 +1,7 @@
 """The one numbering of an answer's sources, which every export and view shares."""
 
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 import attrs
 
@@ -64,7 +64,9 @@ def references(result: Result) -> list[Reference]:
         key = source.url or (source.source_id,)
         if isinstance(source.source_id, str) and key not in listed and not (key in general and general[key].title):
             general[key] = source
-    found += [_of_source(source) | {"source_id": None} for source in general.values()]
+    # Unless it also cites source parts by claim: then the others are only what its search found.
+    used = not any(isinstance(source_id, str) for source_id in cited)
+    found += [_of_source(source) | {"source_id": None, "used": used} for source in general.values()]
     found += [_of_source(source) | {"used": False} for source in uncited if isinstance(source.source_id, int)]
     return [Reference(number=number, **fields) for number, fields in enumerate(found, 1)]
 
@@ -72,7 +74,11 @@ def references(result: Result) -> list[Reference]:
 def _of_source(source: Source) -> dict[str, Any]:
     address = one_line(source.url)
     url = quote(address, safe="%/:?#@!$&'()*+,;=") if is_web_address(address) else ""
-    untitled = f"Source {source.source_id}" if isinstance(source.source_id, int) else address or "Untitled"
+    untitled = (
+        f"Source {source.source_id}"
+        if isinstance(source.source_id, int)
+        else urlsplit(url).hostname or address or "Untitled"
+    )
     title = runs(one_line(source.title or source.raw.get("filename"))) or (Run(untitled),)
     return {
         "source_id": source.source_id,

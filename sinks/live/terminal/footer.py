@@ -44,8 +44,7 @@ def reference_list(numbered: list[Reference], limit: int | None = None) -> Itera
 def _details(reference: Reference) -> tuple[Text, Text]:
     facts = [Text(fact, "dim") for fact in [*reference.details, reference.category]]
     facts.append(Text(reference.evidence, _STRENGTH_COLOURS.get(reference.strength, "dim")))
-    address = "" if reference.url == reference.title else reference.url
-    return Text.assemble((" · ", "dim")).join(filter(None, facts)), Text(address, "dim")
+    return Text.assemble((" · ", "dim")).join(filter(None, facts)), Text(reference.url, "dim")
 
 
 def _section(title: str, rows: Sequence[tuple[Text, ...]]) -> Iterator[RenderableType]:

@@ -90,11 +90,35 @@ def httpx2(url, _):
     return client, one
 
 
+def sdk(url, workload):
+    if workload == "openai":
+        from openai import AsyncOpenAI
+
+        client = AsyncOpenAI(api_key="key", base_url=url)
+        create = client.chat.completions.create
+    else:
+        from anthropic import AsyncAnthropic
+
+        client = AsyncAnthropic(api_key="key", base_url=url)
+        create = client.messages.create
+
+    async def one():
+        events = await create(model="m", max_tokens=99, messages=[{"role": "user", "content": "question"}], stream=True)
+        if workload == "openai":
+            return "".join([event.choices[0].delta.content or "" async for event in events if event.choices])
+        return "".join([event.delta.text async for event in events if event.type == "content_block_delta"])
+
+    return client, one
+
+
 def _ssepipe(url, workload, consume):
     import ssepipe
 
-    client = (ssepipe.Vera if workload == "cited" else ssepipe.Novo)(api_key="key", base_url=url)
-    return client, lambda: consume(client.ask("question") if workload == "cited" else client.run("run_1"))
+    if workload in VENDORS:
+        client = getattr(ssepipe, VENDORS[workload])("m", api_key="key", base_url=url)
+    else:
+        client = (ssepipe.Vera if workload == "cited" else ssepipe.Novo)(api_key="key", base_url=url)
+    return client, lambda: consume(client.run("run_1") if isinstance(client, ssepipe.Novo) else client.ask("question"))
 
 
 def result(url, workload):
@@ -112,10 +136,10 @@ def iterated(url, workload):
 
 
 def piped(url, workload):
-    from ssepipe import Novo, from_http  # noqa: F401 (it loads the chunk classes: imports are not timed)
+    from ssepipe import from_http
     from ssepipe import operators as op
 
-    dialect = op.dialects.VERA if workload == "cited" else op.dialects.NOVO
+    dialect = {"cited": "vera", "openai": "openai-chat", "anthropic": "anthropic"}.get(workload, "novo")
     stages = [op.frame(), op.decode(dialect), op.reconnect_on_eof(), op.dedupe_by_cursor()]
     stages += [op.resolve_citations()] * (workload == "cited")
 
@@ -125,6 +149,7 @@ def piped(url, workload):
     return contextlib.nullcontext(), one
 
 
+VENDORS = {"openai": "OpenAIChat", "anthropic": "Anthropic"}
 LIBRARIES = {"launchdarkly": launchdarkly, "httpx_sse": httpx_sse, "httpx2": httpx2}
 OURS = {"result": result, "iterated": iterated, "piped": piped}
-CONTENDERS = {"bytes_only": bytes_only, "by_hand": by_hand, **LIBRARIES, **OURS}
+CONTENDERS = {"bytes_only": bytes_only, "by_hand": by_hand, "sdk": sdk, **LIBRARIES, **OURS}

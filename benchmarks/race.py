@@ -1,6 +1,7 @@
 """Race ssepipe against Python SSE clients over loopback HTTP, by client CPU time per frame.
 
-Peers only frame, parse JSON and join the text (for `cited`, one regex pass at the end). ssepipe does its whole job
+Peers only frame, parse JSON and join the text (for `cited`, one regex pass at the end). For `openai` and
+`anthropic` the peer is that vendor's SDK, iterated, which is its quickest way. ssepipe does its whole job
 with default settings. Each timing is the first run in a fresh process, and every contender's text is checked.
 """
 
@@ -8,6 +9,7 @@ import argparse
 import asyncio
 import contextlib
 import json
+import os
 import re
 import resource
 import subprocess
@@ -15,10 +17,12 @@ import sys
 import time
 
 from aiohttp import web
-from contenders import CONTENDERS, LIBRARIES, OURS
-from workloads import STYLES, novo_run, vera_answer
+from contenders import CONTENDERS, LIBRARIES, OURS, VENDORS
+from workloads import STYLES, anthropic_message, novo_run, openai_chat, vera_answer
 
 LIVE_STREAMS, LIVE_SECONDS_PER_FRAME = 500, 0.025
+# asyncio asks for 256 KiB on each read. With glibc's usual thresholds, a library may or may not pay for that.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "1000000", "MALLOC_TRIM_THRESHOLD_": "10000000"}
 
 
 def workload(name, seed, style):
@@ -27,6 +31,8 @@ def workload(name, seed, style):
         "replay": lambda: novo_run(100_000, seed),
         "large": lambda: novo_run(20, seed, output_words=1_000_000),
         "cited": lambda: vera_answer(3_000, seed),
+        "openai": lambda: openai_chat(50_000, seed),
+        "anthropic": lambda: anthropic_message(50_000, seed),
         "live": lambda: novo_run(160, seed),
     }[name]()
     frames = list(map(STYLES[style], frames))
@@ -92,27 +98,32 @@ async def time_one(contender, url, name, seed, style):
     print(spent / frames / streams * 1e6)
 
 
-def race(name, seed, style="plain", rounds=3, only=CONTENDERS):
+def peers(name):
+    return ["sdk"] if name in VENDORS else list(LIBRARIES)
+
+
+def race(name, seed, style="plain", rounds=3, only=None):
     """Microseconds per frame for each contender, and the fastest library's time over each of ours."""
     command = [__file__, name, "--seed", str(seed), "--style", style]
     best = {}
     with server(*command) as url:
         for _ in range(rounds):
-            for contender in only:
-                micros = float(subprocess.check_output([sys.executable, *command, "--time", contender, url]))
+            for contender in only or [*peers(name), *OURS]:
+                timing = [sys.executable, *command, "--time", contender, url]
+                micros = float(subprocess.check_output(timing, env=os.environ | ALLOCATOR))
                 best[contender] = round(min(micros, best.get(contender, micros)), 2)
-    fastest = min(best[library] for library in LIBRARIES if library in best)
+    fastest = min(best[library] for library in peers(name) if library in best)
     ratios = {ours: round(fastest / best[ours], 2) for ours in OURS if ours in best}
     return {"workload": name, "style": style, "seed": seed, "ratios": ratios, "us_per_frame": best}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["replay", "live", "large", "cited"])
+    parser.add_argument("workload", choices=["replay", "live", "large", "cited", *VENDORS])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--style", choices=list(STYLES), default="plain")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), default=list(CONTENDERS))
+    parser.add_argument("--only", nargs="+", choices=list(CONTENDERS))
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--time", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()

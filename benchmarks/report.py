@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from contenders import LIBRARIES, OURS
-from race import race
+from contenders import OURS
+from race import peers, race
 from workloads import STYLES, novo_run
 
 import ssepipe
@@ -21,9 +21,14 @@ ROWS = [
     ("replay", "iterated", "the same with async for"),
     ("replay", "piped", "the same as a hand-composed pipe"),
     ("cited", "result", "a long cited answer"),
+    ("cited", "iterated", "the same answer with async for"),
     ("large", "result", "a 7 MB frame"),
     ("live", "result", "500 live streams to their Results"),
     ("live", "iterated", "the same streams with async for"),
+    ("openai", "result", "an OpenAI answer, against its SDK"),
+    ("openai", "iterated", "the same OpenAI answer with async for"),
+    ("anthropic", "result", "an Anthropic answer, against its SDK"),
+    ("anthropic", "iterated", "the same Anthropic answer with async for"),
 ]
 
 
@@ -48,13 +53,13 @@ def against_the_sdk(seed):
 def draw(ratios, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5, 3), layout="constrained")
+    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
     axes = figure.subplots()
     axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color="#2f6fb3"), fmt="%.1fx", padding=3)
     axes.axvline(1, color="#444", linewidth=1, linestyle="--")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("CPU time of the fastest Python SSE library, over ssepipe's")
+    axes.set_xlabel("CPU time of the fastest SSE library or the SDK, over ssepipe's")
     figure.savefig(path, dpi=110)
 
 
@@ -69,9 +74,9 @@ if __name__ == "__main__":
     for workload, ours, label in ROWS:
         if workload not in races:
             wanted = [contender for name, contender, _ in ROWS if name == workload]
-            races[workload] = race(workload, args.seed, rounds=args.rounds, only=[*LIBRARIES, *wanted])
+            races[workload] = race(workload, args.seed, rounds=args.rounds, only=[*peers(workload), *wanted])
         micros, ratios[label] = races[workload]["us_per_frame"], races[workload]["ratios"][ours]
-        fastest = min(LIBRARIES, key=micros.get)
+        fastest = min(peers(workload), key=micros.get)
         print(f"| {label} | {micros[fastest]:,} ({fastest}) | {micros[ours]:,} | {ratios[label]:.1f}x |")
     theirs, ours = against_the_sdk(args.seed)
     print(f"\n20,000 frames to a UIMessage: npm ai {theirs:.2f} s, ssepipe {ours:.3f} s, {theirs / ours:.0f}x\n")

@@ -127,7 +127,9 @@ class _Decoder(Stage[Frame, Chunk]):
             raise ProtocolError(f"{_name(frame)} has an id that is not an integer")
 
     def _decode(self, frame: Frame, out: list[Chunk]) -> Chunk | None:
-        payload = frame.payload
+        payload, most = frame.payload, self._limits.json_values
+        if len(payload) > most and json_text.holds_more_than(payload, most):
+            raise LimitExceeded(f"{_name(frame)} holds more than {most:,} values (json_values)")
         try:
             fields = json_text.parse_strictly(payload)
         except (ValueError, RecursionError):
@@ -211,7 +213,7 @@ def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> 
 
     Args:
         dialect: Without one it reads the stock protocol, unless a response header or the events show another.
-        limits: Its `json_depth` applies.
+        limits: Its `json_depth` and `json_values` apply.
     """
     chosen = registry.named(dialect)
 

@@ -34,6 +34,23 @@ def whole_characters(text: str) -> str:
     return text
 
 
+def count_values(text: bytes) -> int:
+    """About how many values JSON text holds, without parsing it. Punctuation inside strings counts too."""
+    return text.count(b",") + text.count(b"[") + text.count(b"{")
+
+
+def holds_more_than(text: bytes, values: int) -> bool:
+    if len(text) <= 2 * values or count_values(text) <= values:  # each takes two bytes at least
+        return False
+    # In slices, since a list of all the strings could itself take too much memory.
+    text, count, in_string = text.replace(b"\\\\", b"").replace(b'\\"', b""), 0, False
+    for at in range(0, len(text), 2**16):
+        pieces = text[at : at + 2**16].split(b'"')
+        count += count_values(b"".join(pieces[in_string::2]))
+        in_string ^= len(pieces) % 2 == 0
+    return count > values
+
+
 def is_deeper_than(value: object, depth: int) -> bool:
     level = [value]
     for _ in range(depth + 1):

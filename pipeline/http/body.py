@@ -15,10 +15,11 @@ from ssepipe.http.idle_timer import IdleTimer
 from ssepipe.http.pacer import pacer_of
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.values.errors import Dropped, LimitExceeded
+from ssepipe.operators.values.json_text import count_values
 from ssepipe.operators.values.limits import Limits
 
 _MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
-_MANY_LINES = 500_000
+_MANY_LINES, _MANY_VALUES = 500_000, 2_000_000
 
 if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_nowait")):  # or streams would be empty
     raise ImportError(f"ssepipe cannot read responses with aiohttp {aiohttp.__version__}: install an older version")
@@ -61,7 +62,7 @@ class Body(asyncio.BaseProtocol):
         self._idle = IdleTimer(idle_timeout, self._give_up)
         self._lost: list[Exception | None] = []  # the connection's end, until aiohttp has been told
         self._paused = False
-        self._size = self._lines = 0
+        self._size = self._lines = self._values = 0
 
     async def pump(self) -> None:
         """Return at the end of the body. Raise `Dropped` if it breaks off or falls silent."""
@@ -147,9 +148,10 @@ class Body(asyncio.BaseProtocol):
         return data
 
     def _check_inflation(self, data: bytes) -> None:
-        # The allowance is for one large frame that packs well, not for millions of small ones.
+        # The allowance is for one large frame that packs well, not for millions of small frames or values.
         self._lines += data.count(b"\n") + data.count(b"\r")
-        allowance = self._limits.frame_size if self._lines < _MANY_LINES else 0
+        self._values += count_values(data)
+        allowance = self._limits.frame_size if self._lines < _MANY_LINES and self._values < _MANY_VALUES else 0
         if self._size + len(data) - allowance > self._content.total_raw_bytes * self._limits.decompression:
             raise LimitExceeded(f"the body inflates more than {self._limits.decompression}-fold (decompression)")
 

@@ -109,3 +109,12 @@ def test_hand_made_chunks_have_json():
 @pytest.mark.parametrize("data", [b"{}", b"2027-01-01 00:00"])
 def test_ping_events_are_no_chunks(data):
     assert collect([b"event: ping\ndata: " + data + b"\n\n"], op.frame(), op.decode()) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("data", "refused"), [([0] * 30_001, True), (["\\", '",{[' * 40_000, 1], False)], ids=["many", "in a string"]
+)
+def test_only_values_count_towards_their_limit(data, refused):
+    body = b"data: %s\n\n" % json.dumps({"type": "data-x", "data": data}).encode()
+    _, error = collect([body], op.frame(), op.decode(limits=ssepipe.Limits(json_values=30_000)))
+    assert isinstance(error, ssepipe.LimitExceeded) == refused

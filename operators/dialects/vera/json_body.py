@@ -44,6 +44,8 @@ class _Converter(Stage[bytes, bytes]):
     def end(self, error: Exception | None, out: list[bytes]) -> Exception | None:
         if self._body is None or not isinstance(error, Dropped | None):
             return error
+        if json_text.holds_more_than(bytes(self._body), most := self._limits.json_values):
+            raise LimitExceeded(f"the JSON body holds more than {most:,} values (json_values)")
         try:
             body = self._checked(json_text.parse(bytes(self._body)))
         except RecursionError:

@@ -46,6 +46,10 @@ def nested(depth):
     return b'data: {"type": "data-x", "data": ' + b"[" * depth + b"]" * depth + b"}\n\n"
 
 
+def empty_objects(count):
+    return b'data: {"type": "data-x", "data": [' + b"{}," * count + b"{}]}\n\n"
+
+
 CASES = {
     "endless line": ("frame_size", "novo", sending(b"data: ", b"a" * MEGABYTE), 100),
     "endless lines": ("frame_size", "novo", sending(b"", b"data: a\r\n" * 100_000), 100),
@@ -53,6 +57,8 @@ CASES = {
     "compressed line": ("frame_size", "novo", sending(b"data: ", b"a" * MEGABYTE, gzip=True), 100),
     "deep": ("json_depth", "novo", sending(nested(201)), 30),
     "deeper than the stack": ("json_depth", "vera", sending(nested(MEGABYTE)), 30),
+    "many values": ("json_values", "novo", sending(empty_objects(6_000_000)), 100),
+    "compressed values": ("decompression", "novo", sending(empty_objects(20_000_000), gzip=True), 30),
     "endless tag": ("held_markup", "vera", sending(delta('<cite index="'), delta("1" * 50) * 100), 30),
     "bomb": ("decompression", "novo", sending(b"", (b":" * 1000 + b"\n\n") * 1000, gzip=True), 30),
     "bomb of blank lines": pytest.param(

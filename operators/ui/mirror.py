@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from ssepipe.operators import chunks as c
 from ssepipe.operators.answer.citations.sources import Source, Sources
+from ssepipe.operators.answer.citations.stock import cited_sources
 from ssepipe.operators.answer.citations.values import Mark
 from ssepipe.operators.answer.message.parts import Part, TextPart
 from ssepipe.operators.answer.message.reducer import Reducer
@@ -71,7 +72,8 @@ class Mirror:
         for part, fields in parts:
             if isinstance(part, TextPart) and part.marks and fields["state"] == "streaming":
                 out.append(end_chunk(with_marks(fields, part.marks), self._ids[part]))
-        listed = {str(fields.get("sourceId")) for fields in final if fields["type"].startswith("source-")}
+        listed: set[object] = {str(fields.get("sourceId")) for fields in final if fields["type"].startswith("source-")}
+        listed |= {source.source_id for fields in final for source, _ in cited_sources(fields.get("citations"))}
         self._announce((source for source in result.sources if str(source.source_id) not in listed), out)
         out.append(finish_step(next((fields for _, fields in reversed(parts) if fields["type"] == "step-start"), {})))
 

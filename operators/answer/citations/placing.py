@@ -9,6 +9,7 @@ from typing import Any
 from ssepipe.operators.answer.citations.sentences import sentence_spans
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.spacing import INSIDE_WORD
+from ssepipe.operators.answer.citations.stock import stock_citations
 from ssepipe.operators.answer.citations.values import (
     Card,
     CardPlaced,
@@ -34,14 +35,17 @@ def text_with_marks(parts: Iterable[Part], announced: Iterable[Source]) -> dict[
     """The fields of a `Result` that come from its text and source parts."""
     placed = PlacedMarks()
     sources: dict[object, Source] = {source.source_id: source for source in announced}
+    parts = list(parts)
+    listed_parts = [_source_of(part) for part in parts if part.fields["type"] in ("source-url", "source-document")]
+    # A later step may give the same id to another page.
+    sources |= {(source.source_id, source.url): source for source in listed_parts}
+    by_url = {source.url: source for source in listed_parts if source.url}
     for part in parts:
         if isinstance(part, TextPart) and part.fields["type"] == "text":
-            placed.add(str(part.text), part.marks)
+            text, cited = str(part.text), part.fields.get("citations")
+            placed.add(text, [*part.marks, *stock_citations(text, cited, by_url)] if cited else part.marks)
         elif part.fields["type"] == "text":  # of a message that this answer continues
             placed.add(part.fields["text"], [])
-        elif part.fields["type"] in ("source-url", "source-document"):
-            source = _source_of(part)
-            sources[source.source_id, source.url] = source  # a later step may give the same id to another page
     listed = {source.source_id for source in sources.values()}
     sources |= {s.source_id: s for citation in placed.citations for s in citation.sources if s.source_id not in listed}
     return {

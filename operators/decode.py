@@ -17,6 +17,7 @@ from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responde
 from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage, connect, lift
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
+from ssepipe.operators.protocol.delta_runs import joined_deltas, joining_translator
 from ssepipe.operators.protocol.dialect import PLAIN, Dialect
 from ssepipe.operators.protocol.translator import DONE_EVENT
 from ssepipe.operators.state.dedupe.by_replay import Joined
@@ -64,6 +65,7 @@ class _Decoder(Stage[Frame, Chunk]):
         self._shallow = 2 * self._limits.json_depth
         is_stock = dialect is not PLAIN and not dialect.translator and dialect.chunk_class("text-delta") is TextDelta
         self._longest_delta = self._shallow if is_stock else 0
+        self._joining = joining_translator(dialect.translator)
 
     def start(self, context: Context) -> Context:
         return attrs.evolve(context, progress=None)
@@ -76,6 +78,10 @@ class _Decoder(Stage[Frame, Chunk]):
 
     def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True) -> None:
         progress = self._progress
+        if may_join and len(frames) > 2 and self._joining and progress.is_unlogged():
+            for run in joined_deltas(frames, self._joining, self._origin):
+                out.append(run) if isinstance(run, Event) else self.feed(run, out, may_join=False)
+            return
         if may_join and len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames):
             self._join(frames, out)
             return
@@ -138,8 +144,10 @@ class _Decoder(Stage[Frame, Chunk]):
         if len(payload) > self._shallow and json_text.is_deeper_than(fields, self._limits.json_depth):
             raise self._too_deep(frame)
         try:
-            chunk: Chunk | None = self._builders[fields["type"]](fields)
+            chunk: Chunk | None = self._builders[fields["type"]](fields) if self._builders else None
         except STRUCTURE_ERRORS:
+            chunk = None
+        if chunk is None:
             chunk = self._build_slowly(frame, fields)
         if chunk is not None:
             chunk.payload, chunk.origin = payload, self._origin

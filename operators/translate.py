@@ -1,6 +1,9 @@
 """Another protocol's events to chunks."""
 
-from ssepipe.operators.chunks import Chunk, Event, Restarted
+from collections.abc import Iterable
+from itertools import repeat
+
+from ssepipe.operators.chunks import Chunk, Event, ReasoningDelta, Restarted, TextDelta, ToolInputDelta
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.protocol.translator import DONE_EVENT, Translator
 from ssepipe.operators.state.progress import Progress
@@ -22,9 +25,11 @@ class Translation(Stage[Chunk, Chunk]):
             origin, first = item.origin, len(out)
             if origin is None or origin.progress is not self._progress:
                 self._begin(item)
-            self._count += 1
+            self._count += len(item.pieces) or 1
             try:
                 self._translator.done(out) if item.type == DONE_EVENT else self._translator.feed(item, out)
+                if len(item.pieces) > 1 and len(out) > first and origin and not origin.progress.result_only():
+                    out[-1:] = _split(out[-1], item.pieces)
             except (ProtocolError, LookupError, TypeError) as error:
                 raise self._broken(item, error) from error
             finally:
@@ -41,6 +46,13 @@ class Translation(Stage[Chunk, Chunk]):
     def _broken(self, event: Event, error: Exception) -> ProtocolError:
         cause = error.cause if isinstance(error, ProtocolError) else f"its translator raised {type(error).__name__}"
         return ProtocolError(f"event {self._count} ({event.type[:60]}) is broken: {cause}")
+
+
+def _split(chunk: Chunk, pieces: tuple[str, ...]) -> Iterable[Chunk]:
+    """The deltas that a run's events would have given one by one."""
+    if isinstance(chunk, TextDelta | ReasoningDelta):
+        return map(type(chunk), repeat(chunk.id), pieces)
+    return map(ToolInputDelta, repeat(chunk.tool_call_id), pieces) if isinstance(chunk, ToolInputDelta) else [chunk]
 
 
 def translate() -> Operator[Chunk, Chunk]:

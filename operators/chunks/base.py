@@ -145,6 +145,8 @@ class Event(Chunk):
     """The SSE `event:` name, else the JSON object's `type`, else "message"."""
     data: Any
     """The parsed JSON."""
+    # Where it stands for a run of plain deltas, their texts. Only a translator sees such an event.
+    pieces: tuple[str, ...] = attrs.field(default=(), init=False, repr=False, eq=False)
 
     def to_json(self) -> bytes:
         return self.payload or json_text.dump(self.data)

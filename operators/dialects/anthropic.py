@@ -1,8 +1,11 @@
 """Anthropic's Messages."""
 
 from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any, Literal
 
 import attrs
+import msgspec
 
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event, Start, Usage, UsageReported
@@ -10,8 +13,8 @@ from ssepipe.operators.dialects.models.base import MODEL_API
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, objects, optional, required, total, without
 from ssepipe.operators.dialects.models.turns import Path, note, opaque
+from ssepipe.operators.protocol.delta_runs import NO_DELTA, JoiningTranslator
 from ssepipe.operators.protocol.parts import CallWriter, Parts, PartWriter, TextWriter
-from ssepipe.operators.protocol.translator import Translator
 from ssepipe.operators.state.identity import another_answer
 from ssepipe.operators.values.json_text import Json
 
@@ -35,7 +38,23 @@ class _Block:
     pieces: defaultdict[str, list[str]] = attrs.Factory(lambda: defaultdict(list))  # of other fields that stream
 
 
-class _Translator(Translator):
+class _PlainDelta(msgspec.Struct, gc=False):
+    type: Literal["text_delta", "thinking_delta", "input_json_delta"]
+    text: str = ""
+    thinking: str = ""
+    partial_json: str = ""
+
+
+class _PlainEvent(msgspec.Struct, gc=False):
+    type: Literal["content_block_delta"]
+    index: int
+    delta: _PlainDelta
+
+
+_read_plain = msgspec.json.Decoder(_PlainEvent).decode
+
+
+class _Translator(JoiningTranslator):
     def __init__(self) -> None:
         self._parts = Parts()
         self._id: str | None = None
@@ -46,6 +65,21 @@ class _Translator(Translator):
         self._empty_call: PartWriter | None = None
         self._usage: Json = {}
         self._finished = False
+
+    @staticmethod
+    def read_delta(payload: bytes) -> tuple[Hashable, str]:
+        try:
+            event = _read_plain(payload)
+        except (ValueError, RecursionError):
+            return NO_DELTA
+        delta = event.delta
+        text = getattr(delta, _STREAMED_FIELDS[delta.type])
+        return ((event.index, delta.type), text) if text else NO_DELTA
+
+    @staticmethod
+    def delta_data(key: Any, text: str) -> Json:
+        index, kind = key
+        return {"type": "content_block_delta", "index": index, "delta": {"type": kind, _STREAMED_FIELDS[kind]: text}}
 
     def feed(self, event: Event, out: list[Chunk]) -> None:
         data = event.data if type(event.data) is dict else {}

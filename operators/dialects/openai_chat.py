@@ -1,9 +1,10 @@
 """OpenAI's Chat Completions, and the many servers that are compatible with it."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal
 
 import attrs
+import msgspec
 
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event, Start
@@ -13,8 +14,8 @@ from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, 
 from ssepipe.operators.dialects.models.links import Links
 from ssepipe.operators.dialects.models.turns import note
 from ssepipe.operators.dialects.models.usage import openai_usage
+from ssepipe.operators.protocol.delta_runs import NO_DELTA, JoiningTranslator
 from ssepipe.operators.protocol.parts import CallWriter, Parts, PartWriter, TextWriter
-from ssepipe.operators.protocol.translator import Translator
 from ssepipe.operators.state.identity import another_answer
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.json_text import Json
@@ -89,7 +90,39 @@ class _Calls:
         return call
 
 
-class _Translator(Translator):
+class _PlainDelta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    role: str | None = None
+    refusal: None = None
+    tool_calls: None = None
+    function_call: None = None
+
+
+class _PlainChoice(msgspec.Struct, gc=False):
+    delta: _PlainDelta
+    index: Literal[0] = 0
+    finish_reason: None = None
+    error: None = None
+
+
+class _PlainChunk(msgspec.Struct, gc=False):
+    """Refuses a chunk that has any other field that the translator reads."""
+
+    choices: tuple[_PlainChoice]
+    id: str | None = None
+    usage: None = None
+    error: None = None
+    citations: None = None
+    search_results: None = None
+    x_groq: None = None
+
+
+_read_plain = msgspec.json.Decoder(_PlainChunk).decode
+
+
+class _Translator(JoiningTranslator):
     def __init__(self) -> None:
         self._parts = Parts()
         self._calls = _Calls(self._parts)
@@ -105,16 +138,33 @@ class _Translator(Translator):
         self._listed: Any = None
         self._numbered: list[Source] = []
 
+    @staticmethod
+    def read_delta(payload: bytes) -> tuple[Hashable, str]:
+        try:
+            chunk = _read_plain(payload)
+        except (ValueError, RecursionError):
+            return NO_DELTA
+        delta = chunk.choices[0].delta
+        if thought := delta.reasoning_content or delta.reasoning:
+            name = "reasoning_content" if delta.reasoning_content else "reasoning"
+            return NO_DELTA if delta.content else ((chunk.id, name), thought)
+        return ((chunk.id, "content"), delta.content) if delta.content else NO_DELTA
+
+    @staticmethod
+    def delta_data(key: Any, text: str) -> Json:
+        return {"id": key[0], "choices": [{"delta": {key[1]: text}}]}
+
     def feed(self, event: Event, out: list[Chunk]) -> None:
         data = event.data
-        if event.type == "error" and lookup(data, object, "error") is None:
+        if event.type == "error" and not (type(data) is dict and data.get("error")):
             data = {"error": data or "it gave no reason"}
         if type(data) is not dict:
             return
         choices = objects(data, "choices")
-        if choices:
+        if choices and not (self._id_is_stable and data.get("id") == self._id):
             self._identify(lookup(data, str, "id"), choices, out)
-        self._list_sources(data, out)
+        if "citations" in data or "search_results" in data:
+            self._list_sources(data, out)
         reason = None
         for choice in choices:
             if not optional(choice, "index", int):  # with n > 1, the first choice is the answer
@@ -122,14 +172,13 @@ class _Translator(Translator):
                 reason = optional(choice, "finish_reason", str)
                 if choice.get("error"):
                     out.append(reported(choice["error"]))
-        if usage := lookup(data, dict, "usage") or lookup(data, dict, "x_groq", "usage"):
+        groq = data.get("x_groq")
+        if type(usage := data.get("usage") or (groq and lookup(groq, dict, "usage"))) is dict and usage:
             out.append(openai_usage(usage, "prompt_tokens", "completion_tokens"))
-        if (
-            error := data.get("error")
-            or lookup(data, str, "x_groq", "error")
-            or (data.get("object") == "error" and data)
-        ):
+        if error := data.get("error") or (groq and lookup(groq, str, "error")):
             out.append(reported(error))
+        elif data.get("object") == "error":
+            out.append(reported(data))
         if reason:
             self._finish(reason, out)
 
@@ -153,6 +202,9 @@ class _Translator(Translator):
             raise another_answer("its id differs")
 
     def _delta(self, delta: Json, out: list[Chunk]) -> None:
+        if len(delta) == 1 and self._text and not self._reasoning and type(text := delta.get("content")) is str:
+            self._text.write(text, out)  # the usual case, for speed
+            return
         self._reason(delta, out)
         if type(delta.get("content")) is list:
             for piece in objects(delta, "content"):

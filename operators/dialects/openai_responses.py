@@ -79,6 +79,8 @@ class _Translator(Translator):
         self._by_key: dict[Hashable, _Item] = {}  # by `output_index` and by id
         self._highest_index = -1
         self._started = self._refused = self._failed = self._ended = False
+        self._writing: PartWriter | None = None  # what the event before was a delta for
+        self._place: object = None
         self._token_limit: int | None = None
 
     def start(self, info: StreamInfo) -> None:
@@ -87,6 +89,17 @@ class _Translator(Translator):
     def feed(self, event: Event, out: list[Chunk]) -> None:
         data = event.data if type(event.data) is dict else {}
         kind = lookup(data, str, "type") or event.type
+        place = (
+            kind,
+            data.get("output_index"),
+            data.get("item_id"),
+            data.get("content_index"),
+            data.get("summary_index"),
+        )
+        if self._writing and place == self._place:  # one more delta, which is most events
+            self._writing.write(required(data, "delta", str), out)
+            return
+        self._place, self._writing = place, None
         subject, _, verb = kind.rpartition(".")
         if kind == "response.created":
             self._start(required(data, "response", dict), out)
@@ -157,6 +170,7 @@ class _Translator(Translator):
             self._catch_up(part, optional(data, field, str), out)
         elif verb == "delta" and part.is_open:
             part.write(required(data, "delta", str), out)
+            self._writing = part
         elif verb == "delta" and data.get("delta"):
             self._parts.mark_incomplete(MISSING_EVENTS)
 

@@ -42,6 +42,7 @@ class Progress:
         self.info = info or StreamInfo()
         self.drops_repeats = drops_repeats
         self.result_only: Callable[[], bool] = lambda: False  # whether nobody will see single chunks
+        self.is_unlogged: Callable[[], bool] = lambda: False  # whether nobody will see the service's own events
         self.request = RequestState.UNSENT
         self.secrets: tuple[str, ...] = ()  # what of the request an error message must not repeat
         self.refused_request_id: str | None = None

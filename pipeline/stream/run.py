@@ -212,7 +212,8 @@ class Run:
         """The chunks as consumers get them, and the stage at which they can be stopped."""
         progress, spec = self.progress, self.spec
         if registry.is_bundled(progress.dialect):  # another dialect's operators may look at single deltas
-            progress.result_only = lambda: self.gate.may_batch_reads and not (self.sinks.writers or self.sinks.kept)
+            progress.is_unlogged = lambda: not (self.sinks.writers or self.sinks.kept)
+            progress.result_only = lambda: self.gate.may_batch_reads and progress.is_unlogged()
         tap = lift(lambda: Tap(self._see_wire)) if self.sinks.wanting["wire"] else None
         deduper = Deduper(progress, translates=True)
         deduper.log = self._see_log

@@ -2,7 +2,6 @@
 
 from typing import Any, TypeVar
 
-from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.values.errors import ProtocolError
 from ssepipe.operators.values.json_text import Json
 
@@ -11,7 +10,10 @@ T = TypeVar("T")
 
 def optional(fields: Json, name: str, kind: type[T]) -> T | None:
     """The field, or None if it is absent or null."""
-    return None if fields.get(name) is None else required(fields, name, kind)
+    value = fields.get(name)
+    if value is None or type(value) is kind:
+        return value
+    raise mistyped(name)
 
 
 def required(fields: Json, name: str, kind: type[T]) -> T:
@@ -25,8 +27,9 @@ def required(fields: Json, name: str, kind: type[T]) -> T:
 def objects(fields: Json, name: str) -> list[Json]:
     """A list of objects, which is empty if the field is absent or null."""
     items = optional(fields, name, list) or []
-    if any(type(item) is not dict for item in items):
-        raise mistyped(name)
+    for item in items:
+        if type(item) is not dict:
+            raise mistyped(name)
     return items
 
 
@@ -38,7 +41,7 @@ def lookup(value: Any, kind: type[T], *path: str) -> T | None:
     """A nested field that does not decide the answer, or None if it is absent or mistyped."""
     for name in path:
         value = value.get(name) if type(value) is dict else None
-    return typed(value, kind)
+    return value if type(value) is kind else None
 
 
 def total(*counts: int | None) -> int | None:

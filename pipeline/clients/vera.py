@@ -1,7 +1,8 @@
 """The client for Vera's cited clinical answers."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 import attrs
@@ -10,6 +11,7 @@ from ssepipe.clients.base import AskOptions, ClientOptions, key_setting
 from ssepipe.clients.batching import AsksMany
 from ssepipe.clients.vera_threads import Earlier, Threads, thread_of
 from ssepipe.http.key_source import ApiKey
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects.vera import VERA, json_body_as_events
 from ssepipe.operators.dialects.vera.json_body import JSON
 from ssepipe.operators.values.info import StreamInfo, fingerprint
@@ -22,7 +24,7 @@ BASE_URL = "https://www.verahealth.ai"
 class Vera(AsksMany):
     """Asks Vera. The key and the address default to VERA_API_KEY and VERA_BASE_URL.
 
-    `json_timeout` is the silence, in seconds, that `stream=False` sits out. It stands in for `idle_timeout`.
+    `json_timeout` is the silence, in seconds, that `stream=False` allows, in place of `idle_timeout`.
     `remembered_threads` is the number of threads whose sources are kept for follow-ups.
     """
 
@@ -62,7 +64,7 @@ class Vera(AsksMany):
         if thread_id is not None:
             body["thread_id"] = thread_id
         if tools is not None:
-            body["tools"] = [tools] if isinstance(tools, str) else list(dict.fromkeys(tools))
+            body["tools"] = list(dict.fromkeys(re.findall(r"[^\s,;]+", tools) if isinstance(tools, str) else tools))
         if suggestions:
             body["suggestions"] = True
         # Taken before `stream` is set, which changes only how the answer travels.
@@ -70,20 +72,28 @@ class Vera(AsksMany):
         request, source = Request("POST", self._url, json=body), None
         if not stream:
             request = attrs.evolve(request, json={**body, "stream": False}, accept=JSON)
-            patient = attrs.evolve(self.transport, idle_timeout=self.json_timeout)
-            source = patient.stream(self.authorised(request, options.get("headers"))).pipe(
-                json_body_as_events(limits=patient.limits)
+            transport = attrs.evolve(self.transport, idle_timeout=self.json_timeout)
+            source = transport.stream(self.authorised(request, options.get("headers"))).pipe(
+                json_body_as_events(limits=transport.limits)
             )
         return self._threads.follow(
             thread_id, earlier, info, lambda info: self.open(request, VERA, info, source=source, **options)
         )
+
+    def follow_up_options(self, result: Result, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The thread of `result`, with its sources."""
+        return {"earlier": result}
 
     def attach(self, thread_id: str, *, earlier: Earlier | None = None, **options: Unpack[AskOptions]) -> Stream:
         """Read the answer that a thread is generating, from its beginning. It asks nothing."""
         request = Request("GET", join_path(self._url, "threads", thread_id, "stream"))
         info = StreamInfo(fingerprint=fingerprint({"attach": thread_id}))
         return self._threads.follow(
-            thread_of(thread_id, earlier), earlier, info, lambda info: self.open(request, VERA, info, **options)
+            thread_of(thread_id, earlier),
+            earlier,
+            info,
+            lambda info: self.open(request, VERA, info, **options),
+            asks=False,
         )
 
 

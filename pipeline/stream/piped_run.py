@@ -60,6 +60,8 @@ class PipedRun(Run):
     async def _open(self) -> None:
         if self.sinks.wanting["wire"]:
             raise UsageError("a recorder needs a client's stream, since it taps each connection")
+        if self._upstream:
+            self._upstream.downstream_sinks += [writer.sink for writer in self.sinks.writers]
         await super()._open()
 
     def _resume(self, history: History) -> None:

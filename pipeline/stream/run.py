@@ -5,7 +5,7 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from enum import IntEnum, auto
 from typing import Any
 
@@ -61,6 +61,9 @@ class Run:
         self.history: History | None = spec.source.history if isinstance(spec.source, Restored) else None
         self.deliver: Callable[[list[Chunk]], None] = lambda chunks: None
         self.notify: Callable[[Notice], None] = lambda notice: None
+        # A client's own step before the sinks open. It may wait, look into the stores, and update the info.
+        self.prepare: Callable[[Run], Awaitable[None]] | None = None
+        self.downstream_sinks: list[Any] = []  # those of a pipeline that starts from this stream
         self.progress = Progress(spec.dialect, spec.info, limits=spec.limits)
         self.progress.secrets = spec.source.secrets if isinstance(spec.source, Live) else ()
         self.assembler = Assembler.following(Origin(self.progress), in_step=True)
@@ -73,6 +76,10 @@ class Run:
     @property
     def info(self) -> StreamInfo:
         return self.assembler.info
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def snapshot(self) -> Result:
         return self.assembler.snapshot()
@@ -130,6 +137,8 @@ class Run:
 
     async def _open(self) -> None:
         sinks = self.sinks
+        if self.prepare:
+            await self.prepare(self)
         if (info := self.info).after is not None and isinstance(self.spec.source, Live | Piped):
             await sinks.open(self._stopping.is_set, stores_only=True)
             if not any(writer.stored and writer.stored.count for writer in sinks.writers):
@@ -158,7 +167,7 @@ class Run:
             )
         stored = history.info if history.count else attrs.evolve(history.info, processed=False)
         self.progress.use(dialect_of_log(self._dialect_for(stored), stored))
-        self.progress.restore(attrs.evolve(stored, labels={**stored.labels, **self.spec.info.labels}))
+        self.progress.restore(_described_anew(stored, self.spec.info))
         self.progress.message_ids.see(history.message_id)
         _log.debug("stream %r: reading %d stored chunks", stored.stream_id, history.count)
 
@@ -286,6 +295,17 @@ class _Finished:
 
     def snapshot(self) -> Result:
         return self.result
+
+
+def _described_anew(stored: StreamInfo, new: StreamInfo) -> StreamInfo:
+    """Labels merge, and what the store never noted of the request is filled in."""
+    return attrs.evolve(
+        stored,
+        labels={**stored.labels, **new.labels},
+        id_labels=tuple(dict.fromkeys([*new.id_labels, *stored.id_labels])),
+        options=stored.options or new.options,
+        endpoint=stored.endpoint or new.endpoint,
+    )
 
 
 def _with_result(error: SinkError | None, result: Result) -> SinkError | None:

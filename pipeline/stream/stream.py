@@ -1,6 +1,6 @@
 """One answer on its way: an observable of chunks that runs once and keeps its `Result`."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from reactivex import Observable, Subject
@@ -121,3 +121,8 @@ class Stream(Pipe[Chunk]):
     async def aclose(self) -> None:
         """Close the connection and the sinks. The `Result` keeps what has arrived."""
         await self._shared.close()
+
+
+def prepare_with(stream: Stream, prepare: Callable[[Run], Awaitable[None]]) -> None:
+    """For clients: have `prepare` awaited when the stream starts, before its sinks open."""
+    stream._shared.run.prepare = prepare

@@ -1,10 +1,12 @@
 """Follow-ups, the memory of a thread's sources, and getting back to an answer."""
 
+import asyncio
 import json
 
 import pytest
 
 import ssepipe
+from ssepipe import operators as op
 from ssepipe.testing import AnotherAnswer, Cut, DifferentReplay, Hangup, Refuse, Stall, answer, cite, paper, sources
 
 FIRST = answer(sources(paper(1), paper(2)), cite("Rest.", 1))
@@ -89,6 +91,44 @@ async def test_while_another_answer_runs_misses_are_unresolved(vera):
     assert outcome(await vera.ask("Last?", earlier=first).result()) == ([1], 0, [3])
     await running.result()
     assert outcome(await vera.ask("Next?", earlier=first).result()) == ([2, 3], 1, [])
+
+
+async def test_a_thread_gets_one_question_at_a_time(server, vera):
+    server.faults = [Stall(seconds=0.1)] * 3
+    opening = vera.ask("First?")
+    first = asyncio.ensure_future(opening.result())
+    while not opening.ids.thread_id:
+        await asyncio.sleep(0.005)
+    follow_ups = [vera.ask(question, thread_id=opening.ids.thread_id) for question in ("Next?", "Unwanted?", "Last?")]
+    second, unwanted, third = (asyncio.ensure_future(stream.result()) for stream in follow_ups)
+    await asyncio.sleep(0)
+    unwanted.cancel()
+    first, second, third = await asyncio.gather(first, second, third)
+    assert [request.question for request in server.requests] == ["First?", "Next?", "Last?"]
+    assert (outcome(second), outcome(third)) == (([2, 3], 1, []), ([1, 3], 0, []))
+
+
+async def test_a_follow_up_from_inside_the_loop_over_an_answer_does_not_wait_for_ever(server, vera, monkeypatch):
+    monkeypatch.setattr("ssepipe.clients.vera_threads._HELD_TOO_LONG", 0.05)
+    server.add_answer(answer(*["Word "] * 1000), question="Long?")
+    server.pace = 0.001
+    async for _ in (stream := vera.ask("Long?")):
+        assert (await vera.ask("Next?", thread_id=stream.ids.thread_id).result()).status == "completed"
+        assert stream.info.status is None
+        break
+
+
+@pytest.mark.parametrize("name", ["a.sqlite", "a.duckdb", "a.jsonl"])
+@pytest.mark.parametrize("operators", [(), (op.mend_characters(),)], ids=["plain", "piped"])
+async def test_a_follow_up_finds_earlier_sources_in_its_store(vera, new_client, tmp_path, name, operators):
+    store = tmp_path / name
+    assert outcome(await vera.ask("Next?", earlier=await vera.ask("First?").result()).into(store)) == ([2, 3], 1, [])
+    first = await vera.ask("First?").into(store)
+    second = await new_client().ask("Next?", thread_id=first.thread_id).pipe(*operators).into(store)
+    assert outcome(second) == outcome(ssepipe.load(store, second.stream_id)) == ([2, 3], 0, [9])
+    assert [source.source_id for source in second.sources] == [1, 2, 3]
+    unstored = await vera.ask("First?").result()
+    assert outcome(await new_client().ask("Next?", thread_id=unstored.thread_id).into(store)) == ([3], 0, [2, 9])
 
 
 async def test_a_refused_follow_up_changes_nothing(server, vera):

@@ -18,6 +18,7 @@ from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.dialects import NOVO, Dialect
 from ssepipe.operators.dialects.novo import ending, fold  # noqa: F401 (loaded now, so that the first run does not wait)
 from ssepipe.operators.dialects.novo.dialect import for_workers, resume_run, run_url
+from ssepipe.operators.dialects.novo.waiting import leave_when_waiting
 from ssepipe.operators.values.errors import ProtocolError, UsageError
 from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request, join_path
@@ -36,15 +37,30 @@ class Novo(RunsMany):
         self._use_key(key_setting(api_key, "NOVO_API_KEY"), "Authorization", "Bearer ")
         self.base_url = join_path(setting(base_url, "base_url", "NOVO_BASE_URL"))
 
-    def run(self, run_id: str, *, after: int | None = None, **options: Unpack[AskOptions]) -> Stream:
-        """Attach to a run, from its beginning or after a cursor."""
-        return self._attach(self.dialect, run_id, None, after, options)
+    def run(self, run_id: str, *, after: int | None = None, wait: bool = True, **options: Unpack[AskOptions]) -> Stream:
+        """Attach to a run, from its beginning or after a cursor.
+
+        With `wait=False`, the stream ends once the run has waited for a person for two seconds. Its result is then
+        `incomplete`, with the error code `waiting`.
+        """
+        dialect = self.dialect if wait else _with_operator(self.dialect, leave_when_waiting(is_worker=False))
+        return self._attach(dialect, run_id, None, after, options)
 
     def worker(
-        self, run_id: str, worker_ref: str, *, after: int | None = None, **options: Unpack[AskOptions]
+        self,
+        run_id: str,
+        worker_ref: str,
+        *,
+        after: int | None = None,
+        wait: bool = True,
+        **options: Unpack[AskOptions],
     ) -> Stream:
-        """Attach to one worker. `run_id` is the root run's, also for a worker's worker."""
-        return self._attach(self.dialect, run_id, worker_ref, after, options)
+        """Attach to one worker. `run_id` is the root run's, also for a worker's worker.
+
+        With `wait=False`, the stream ends at any silence of two seconds.
+        """
+        dialect = self.dialect if wait else _with_operator(self.dialect, leave_when_waiting(is_worker=True))
+        return self._attach(dialect, run_id, worker_ref, after, options)
 
     def tree(
         self,
@@ -97,13 +113,17 @@ class Novo(RunsMany):
         return self.open(Request("GET", url), dialect, _info(run_id, worker_ref, after), **options)
 
     def _branch(self, run_id: str, options: AskOptions, worker_ref: str | None, look: Operator[Chunk, Chunk]) -> Stream:
-        dialect = attrs.evolve(self.dialect, operators=lambda *given: (look, *self.dialect.operators(*given)))
+        dialect = _with_operator(self.dialect, look)
         try:
             return self._attach(dialect, run_id, worker_ref, None, options)
         except UsageError as error:  # the service chose the ref, and one bad worker must not end the others
             failing = reactivex.throw(ProtocolError(f"the worker cannot be opened: {error.cause}"))
             request, info = Request("GET", self.base_url), _info(run_id, worker_ref, None)
             return self.open(request, for_workers(dialect), info, source=failing, **options)
+
+
+def _with_operator(dialect: Dialect, operator: Operator[Chunk, Chunk]) -> Dialect:
+    return attrs.evolve(dialect, operators=lambda *given: (operator, *dialect.operators(*given)))
 
 
 def _info(run_id: str, worker_ref: str | None, after: int | None) -> StreamInfo:

@@ -1,7 +1,7 @@
 """A run and all of its workers, as one observable of labelled streams.
 
-Streams are handed out unstarted, so nobody can miss a chunk, and each keeps its own backpressure. The tree learns of
-workers by looking on while a stream is read. One that nobody reads to its end, it reads on a connection of its own.
+Streams are handed out unstarted, so nobody can miss a chunk, and each keeps its own backpressure. The tree finds
+workers in the chunks that consumers read. If nobody reads a stream to its end, the tree opens it again for the rest.
 """
 
 import asyncio
@@ -40,7 +40,15 @@ Opener = Callable[[str | None, Operator[Chunk, Chunk]], Stream]
 
 @attrs.frozen(repr=False)
 class Branch:
-    """One stream of a tree, with what its first task card said. The root has no card."""
+    """One stream of a tree, with what its first task card said. The root has no card.
+
+    Attributes:
+        stream: The run's or worker's stream, not yet started.
+        worker_ref: The worker's ref, or None for the run.
+        label: The title of the worker's task.
+        role: Such as "worker" or "advisor".
+        parent: The branch that delegated to it.
+    """
 
     stream: Stream
     worker_ref: str | None = None
@@ -53,11 +61,12 @@ class Branch:
 
     @property
     def depth(self) -> int:
+        """0 for the run, 1 for its workers, and so on."""
         return self.parent.depth + 1 if self.parent else 0
 
 
 class _Walk:
-    """One subscription's way through the tree."""
+    """The state of one subscription to the tree."""
 
     def __init__(self, open_stream: Opener) -> None:
         self._open_stream = open_stream
@@ -165,7 +174,7 @@ class Tree(Pipe[Branch]):
             def hand_out(branch: Branch) -> Awaitable[None]:
                 stopped = _when_stopped(walk, branch.stream)
                 emit([branch])
-                return _see_through(walk, branch, stopped, idle)
+                return _wait_for_workers(walk, branch, stopped, idle)
 
             await walk.visit_all(hand_out, context.gate)
 
@@ -179,7 +188,7 @@ def _when_stopped(walk: _Walk, stream: Stream) -> asyncio.Future[bool]:
     return stopped
 
 
-async def _see_through(walk: _Walk, branch: Branch, stopped: asyncio.Future[bool], idle: Gate) -> None:
+async def _wait_for_workers(walk: _Walk, branch: Branch, stopped: asyncio.Future[bool], idle: Gate) -> None:
     """Return once all of the branch's cards have been seen."""
     while not stopped.done():
         await idle.wait()

@@ -27,7 +27,7 @@ nav:
       - Tables: tables.md
       - Reading a store: archive.md
   - Many streams:
-      - Batches: batches.md
+      - Run a study: batches.md
       - Ray: ray.md
   - Tools:
       - Use a notebook: notebooks.md

@@ -8,6 +8,7 @@ from .archive.archive import Changes as Changes
 from .archive.catalog import Selection as Selection
 from .archive.load import load as load
 from .archive.load import stored as stored
+from .batch.dry_run import DryRun as DryRun
 from .batch.results import Results as Results
 from .bridge.blocking import wait as wait
 from .bridge.inbox import iterate as iterate

@@ -1,7 +1,8 @@
 """Which column holds what to ask, and which holds the user's ids."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import attrs
 
@@ -10,6 +11,7 @@ from ssepipe.operators.values.errors import UsageError, printable
 QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries", "text")
 RUN_NAMES = ("run id", "run ids", "runid", "run", "runs")
 _ID_NAMES = ("id", "question id", "row id", "qid")
+_REPEAT = re.compile(r"(repeat|repetition|replicate|replication|rep|run|iteration|attempt)( (#|no|number|index))?")
 _LONGEST_NAME = 3  # words
 
 
@@ -21,6 +23,11 @@ def plain(name: object) -> str:
 def is_id(name: object) -> bool:
     """Whether it is a name such as `patient_id`, which is of use in every table."""
     return plain(name).rpartition(" ")[2] in ("id", "qid") or name == "index"
+
+
+def is_repeat(name: object) -> bool:
+    """Whether it is a name such as `repeat`, which tells apart rows that ask the same."""
+    return bool(_REPEAT.fullmatch(plain(name)))
 
 
 def could_be_name(text: str) -> bool:
@@ -62,6 +69,24 @@ class Columns:
             return candidates[0], id_name
         problem = "several columns could be meant" if candidates[1:] else f"no column is named {self.usual[0]!r}"
         raise UsageError(f"{problem}: choose one with column={listed(names)}")
+
+    def require_wording(self, name: str, records: Sequence[Mapping[str, Any]]) -> None:
+        """Refuse a column that was chosen by its name, if it holds Q1, Q2... or titles and another the questions."""
+        if self.column is not None or self.usual is not QUESTION_NAMES:
+            return
+        cells = [cell for record in records if (cell := record.get(name)) is not None]
+        are_short = all(not isinstance(cell, list | tuple) and could_be_name(str(cell)) for cell in cells)
+        are_numbers = are_short and all(any(map(str.isdigit, str(cell))) for cell in cells)
+        for record in records if are_short else records[:1]:
+            for other, cell in record.items():
+                if other == name or not isinstance(cell, str) or could_be_name(cell):
+                    continue
+                is_rival = are_numbers or "?" in cell or self.is_named(other) or self.is_hinted(other)
+                if (are_short and is_rival) or plain(other) in ("question text", "question wording"):
+                    raise UsageError(
+                        f"the column {name!r} seems to number or title the questions, and {other!r} to hold them: "
+                        f"choose with column={other!r}, and keep the numbers as ids with id_column={name!r}"
+                    )
 
 
 def listed(names: Iterable[object]) -> str:

@@ -1,46 +1,32 @@
-"""How far a batch is, shown in a terminal or a notebook and nowhere else."""
+"""How far a batch is."""
 
-import asyncio
-import sys
 import time
 from collections import Counter
 from datetime import timedelta
-from typing import Protocol
 
 from ssepipe.batch.throttle import Throttle
 from ssepipe.batch.transport import Outage
 from ssepipe.operators.values.errors import printable
 from ssepipe.operators.values.status import Status
-
-_EVERY = 0.25  # seconds
-
-
-class View(Protocol):
-    def draw(self) -> None: ...
-    def close(self) -> None: ...
+from ssepipe.sinks.render.plain import counted
 
 
 class Progress:
     def __init__(self, total: int | None, throttle: Throttle, outage: Outage, *, shown: bool) -> None:
-        self.total = total
+        self.total, self.shown = total, shown
         self.counts: Counter[Status] = Counter()
-        self.running = 0
+        self.running = self.from_store = 0
         self.stopped: str | None = None
-        self.over = False
-        self._throttle, self._outage, self._shown = throttle, outage, shown
+        self.interrupted = self.over = False
+        self._throttle, self._outage = throttle, outage
         self._started = time.monotonic()
-        self._view: View | None = None
-        self._timer: asyncio.TimerHandle | None = None
 
-    def __enter__(self) -> None:
-        self._view = _view_here(self) if self._shown else None
-        self._tick()
-
-    def __exit__(self, *_: object) -> None:
-        self.over = True
-        if self._view and self._timer:
-            self._timer.cancel()
-            self._view.close()
+    def finish(self, status: Status, *, from_store: bool, is_extra: bool) -> None:
+        self.running -= 1
+        self.counts[status] += 1
+        self.from_store += from_store
+        if is_extra and self.total is not None:
+            self.total += 1
 
     @property
     def headline(self) -> str:
@@ -55,35 +41,20 @@ class Progress:
     @property
     def activity(self) -> str:
         elapsed = str(timedelta(seconds=int(time.monotonic() - self._started))).removeprefix("0:")
-        return f"{self.running:,} running · {elapsed}" if self.running else elapsed
+        counts = {"from the store": self.from_store, "running": self.running}
+        return " · ".join([*(f"{count:,} {what}" for what, count in counts.items() if count), elapsed])
 
     @property
     def notice(self) -> str | None:
         if self.stopped and self.over:
             return f"Stopped: {self.stopped}."
         if self.stopped:
-            return f"Stopping: {self.stopped}. Waiting for the answers that are under way."
+            waiting = f"Nothing more is sent. Finishing {counted(self.running, 'answer')} already paid for"
+            if self.interrupted:
+                return f"Interrupted. {waiting}: interrupt again to stop at once."
+            return f"Stopping: {self.stopped}. {waiting}."
         if self._throttle.pause and not self.over:
             return f"The service asked to slow down: going on in {self._throttle.pause:.0f} s."
         if self._outage.cause:
             return f"The service cannot be reached: {printable(self._outage.cause)}."
         return None
-
-    def _tick(self) -> None:
-        if self._view:
-            self._view.draw()
-            self._timer = asyncio.get_running_loop().call_later(_EVERY, self._tick)
-
-
-def _view_here(progress: Progress) -> View | None:
-    from ssepipe.sinks.live.notebook import in_kernel
-
-    if in_kernel():
-        from ssepipe.batch.html import NotebookBar
-
-        return NotebookBar(progress)
-    if sys.stderr and sys.stderr.isatty():
-        from ssepipe.batch.terminal import TerminalBar
-
-        return TerminalBar(progress)
-    return None

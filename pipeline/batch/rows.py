@@ -5,43 +5,60 @@ import io
 import math
 import numbers
 import os
-from collections import Counter
+import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence, Sized
 from typing import Any
 from uuid import UUID
 
 import attrs
 
-from ssepipe.batch.columns import Columns, is_id
+from ssepipe.batch.columns import QUESTION_NAMES, Columns, could_be_name, is_id
 from ssepipe.batch.files import FileOptions, read_file
-from ssepipe.operators.values.errors import UsageError
-from ssepipe.operators.values.info import fingerprint
+from ssepipe.operators.values.errors import UsageError, printable
 
 Input = Iterable[Any] | AsyncIterable[Any] | str | os.PathLike[str] | Any  # the last stands for data frames
+
+_CELL_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|N/A\b)|^(Err:\d{3}|#{4,})$")
+_TURNS_ADVICE = "For several turns, give each case as (id, [first, second])"
 
 
 @attrs.frozen(repr=False)
 class Row:
+    place: int  # in the input, from 0
     subject: str | None  # the question or run id; None if the row has none
     labels: dict[str, Any]
-    # A digest of the id and the subject, and how many earlier rows have the same. Neither depends on the row's place.
-    digest: str
-    repeat: int
+    id_name: str | None = None  # the label that holds the user's id
+    follow_ups: tuple[str | None, ...] | None = None  # None unless the row gives a list of turns
+
+    @property
+    def id(self) -> str | None:
+        return as_text(self.labels.get(self.id_name or ""))
+
+    @property
+    def id_labels(self) -> tuple[str, ...]:
+        """The labels that tell which row it is, the id column first."""
+        return tuple(dict.fromkeys([*filter(None, [self.id_name]), *filter(is_id, self.labels)]))
+
+    @property
+    def name(self) -> str:
+        """What a message calls it."""
+        return f"row {self.place + 1}" if self.id is None else printable(f"{self.id_name} {self.id}")
 
 
 class Rows:
-    """An iterator is read only as rows are wanted."""
+    """Input that has a length is read and checked at once. An iterator is read only as rows are wanted."""
 
     def __init__(self, items: Iterable[Any] | AsyncIterable[Any], columns: Columns, index: Any = None) -> None:
         self.index = index  # a pandas input's row numbers, unless they are 0, 1, 2...
-        self.id_names: dict[str, None] = {}  # the labels that tell which row it is, in order
-        self.total = len(items) if isinstance(items, Sized) else None
+        self.all: list[Row] | None = None  # None for an iterator
         self._items, self._columns = items, columns
         self._names: tuple[str, str | None] | None = None
-        self._seen: Counter[str] = Counter()
-        if isinstance(items, Sequence):
-            names = dict.fromkeys(name for item in items if isinstance(item, Mapping) for name in item)
-            self._names = columns.choose(list(names)) if names else None
+        self._count = 0
+        if isinstance(items, Sized) and isinstance(items, Iterable):
+            listed = list(map(_as_record, items))
+            if records := [item for item in listed if isinstance(item, Mapping) and item]:
+                self._choose(records)
+            self.all = list(map(self._row, listed))
 
     @classmethod
     async def of(cls, given: Input, columns: Columns, options: FileOptions) -> "Rows":
@@ -62,39 +79,62 @@ class Rows:
         return cls(given, columns)
 
     async def __aiter__(self) -> AsyncIterator[Row]:
-        if isinstance(self._items, AsyncIterable):
+        if self.all is not None:
+            for row in self.all:
+                yield row
+        elif isinstance(self._items, AsyncIterable):
             async for item in self._items:
-                yield self._row(item)
+                yield self._row(_as_record(item))
         else:
             for item in self._items:
-                yield self._row(item)
+                yield self._row(_as_record(item))
+
+    def _choose(self, records: Sequence[Mapping[str, Any]]) -> tuple[str, str | None]:
+        self._names = self._columns.choose(list(dict.fromkeys(name for record in records for name in record)))
+        self._columns.require_wording(self._names[0], records)
+        return self._names
 
     def _row(self, item: Any) -> Row:
-        if hasattr(item, "_asdict"):
-            item = item._asdict()
-        elif isinstance(item, tuple) and len(item) == 2 and hasattr(item[1], "keys"):  # as from `items` or `iterrows`
-            item = {"id": item[0], **item[1]}
+        subject: Any
+        id_name, labels = None, {}
         if isinstance(item, Mapping) and item:
-            name, id_name = self._names = self._names or self._columns.choose(list(item))
-            subject, row_id = item.get(name), None if id_name is None else item.get(id_name)
-            labels = {str(label): value for label, value in item.items() if label != name}
-        elif isinstance(item, tuple | list) and len(item) > 1:
-            if len(item) > 2:
-                raise UsageError(f"a row has {len(item)} values without names: give pairs with the id first, or dicts")
-            row_id, subject = item
-            id_name, labels = "id", {"id": row_id}
+            name, id_name = self._names or self._choose([item])
+            subject, labels = item.get(name), {str(label): value for label, value in item.items() if label != name}
+        elif isinstance(item, tuple | list) and len(item) > 2:
+            advice = f"give pairs with the id first, or dicts. {_TURNS_ADVICE}"
+            raise UsageError(f"a row has {len(item)} values without names: {advice}")
+        elif isinstance(item, tuple | list) and len(item) == 2:
+            id_name, labels, subject = "id", {"id": item[0]}, item[1]
+            if str(item[0]).endswith("?") and not could_be_name(str(item[0])) and item[0] != subject:
+                raise UsageError(f"row {self._count + 1} is a pair whose id is a question. {_TURNS_ADVICE}")
         else:
             subject = item[0] if isinstance(item, tuple | list) and item else item
-            id_name, row_id, labels = None, None, {}
-        self.id_names |= dict.fromkeys(name for name in labels if name == str(id_name) or is_id(name))
-        subject = _text(subject) if isinstance(subject, str | numbers.Real | UUID) else None
-        digest = fingerprint([_text(row_id), subject])
-        self._seen[digest] += 1
-        return Row(subject, labels, digest, self._seen[digest] - 1)
+        subject = subject.tolist() if getattr(subject, "ndim", 0) == 1 else subject  # a list in a pandas cell
+        has_turns = isinstance(subject, list | tuple) and subject and self._columns.usual is QUESTION_NAMES
+        turns = tuple(map(_subject, subject if has_turns else [subject]))
+        row = Row(self._count, turns[0], labels, None if id_name is None else str(id_name))
+        self._count += 1
+        for turn in turns:
+            # Within a sentence, it is what the question is about.
+            if turn and could_be_name(turn.strip().removesuffix("?")) and (error := _CELL_ERROR.match(turn.strip())):
+                raise UsageError(f"{row.name} holds the spreadsheet error {error[0]}: repair or remove that row")
+        return attrs.evolve(row, follow_ups=turns[1:]) if has_turns else row
 
 
-def _text(value: object) -> str | None:
-    """7, 7.0 and "7" are one id, so that a rerun may read the same table by another route."""
+def _as_record(item: Any) -> Any:
+    if hasattr(item, "_asdict"):
+        return item._asdict()
+    if isinstance(item, tuple) and len(item) == 2 and hasattr(item[1], "keys"):  # as from `items` or `iterrows`
+        return {"id": item[0], **item[1]}
+    return item
+
+
+def _subject(value: object) -> str | None:
+    return as_text(value) if isinstance(value, str | numbers.Real | UUID) else None
+
+
+def as_text(value: object) -> str | None:
+    """7, 7.0 and "7" are one id. Stream ids are made from this, so it must not change."""
     if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
         return None if math.isnan(value) else str(int(value))
     return None if value is None or not str(value).strip() else str(value)
@@ -128,5 +168,6 @@ def _of_pandas(given: Any, columns: Columns) -> Rows:
         columns = attrs.evolve(columns, id_column=index.name)
     if own_numbers and not (columns.id_column or any(map(is_id, frame))):  # they may be ids all the same
         records = [{"index": number, **record} for number, record in zip(index.tolist(), records, strict=True)]
-        columns = attrs.evolve(columns, column=columns.choose(list(frame))[0])
+        columns.require_wording(name := columns.choose(list(frame))[0], records)
+        columns = attrs.evolve(columns, column=name)
     return Rows(records, columns, index if own_numbers else None)

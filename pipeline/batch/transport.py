@@ -24,9 +24,9 @@ class Outage:
     attempts: int
     cause: str | None = None  # of the latest failure to connect, until the service responds
     certain: bool = False
-    hopeless_until: float = float("-inf")
+    skip_until: float = float("-inf")
 
-    def over(self) -> None:
+    def clear(self) -> None:
         self.cause, self.certain = None, False
 
 
@@ -56,21 +56,21 @@ class _Requests:
         while True:
             sent_at = _now() if self.taken else await throttle.turn()
             try:
-                with self._minding_outage(context):
+                with self._tracking_outage(context):
                     return await self._exchange(emit, context)
             except Refused as refusal:
                 if refusal.http_status != 429 or (refusal.retry_after or 0) > self.longest_wait:
                     raise
                 throttle.refused(sent_at, refusal.retry_after)
-                if self.taken or not throttle.patient:
+                if self.taken or not throttle.within_budget:
                     raise
                 context.notify(Reconnecting(refusal, throttle.pause))
 
     @contextlib.contextmanager
-    def _minding_outage(self, context: Context) -> Iterator[None]:
-        """In an outage a row gets one try. One that took long to fail stands for the rows of as long again."""
+    def _tracking_outage(self, context: Context) -> Iterator[None]:
+        """In an outage a row gets one try. If that took N seconds to fail, the rows of the next N seconds get none."""
         outage, began = self.outage, _now()
-        if outage.certain and outage.cause and began < outage.hopeless_until and not self.taken:
+        if outage.certain and outage.cause and began < outage.skip_until and not self.taken:
             error = Unreachable(outage.cause)
             error.permanent = True
             raise error
@@ -78,7 +78,7 @@ class _Requests:
             yield
         except Unreachable as error:
             self.misses += 1
-            outage.cause, outage.hopeless_until = error.cause, _now() + (_now() - began)
+            outage.cause, outage.skip_until = error.cause, _now() + (_now() - began)
             if not self.taken:
                 error.permanent |= outage.certain
                 outage.certain |= self.misses > outage.attempts > 0
@@ -87,10 +87,10 @@ class _Requests:
     async def _exchange(self, emit: Emit[bytes], context: Context) -> None:
         streaming = False
 
-        def hear(notice: Notice) -> None:
+        def on_notice(notice: Notice) -> None:
             nonlocal streaming
             if isinstance(notice, Responded):
-                self.outage.over()
+                self.outage.clear()
                 if notice.accepted and not reading.ended.done():
                     self.taken = streaming = True
                     self.throttle.streaming += 1
@@ -98,7 +98,7 @@ class _Requests:
             context.notify(notice)
 
         reading = _Reading(emit, asyncio.get_running_loop().create_future())
-        with connect(self.source, reading, attrs.evolve(context, notify=hear)):
+        with connect(self.source, reading, attrs.evolve(context, notify=on_notice)):
             try:
                 await reading.ended
             finally:

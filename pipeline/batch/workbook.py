@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections import defaultdict
 from datetime import datetime, time
 from typing import Any
 
@@ -13,13 +14,17 @@ from ssepipe.operators.values.extras import needs_extra
 
 with needs_extra("xlsx"):
     import openpyxl
+    from openpyxl.cell.rich_text import CellRichText, TextBlock
     from openpyxl.utils.escape import unescape
+
+_RAISED = dict(zip("0123456789+-\u2212\u2013() ", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁽⁾ ", strict=True))
 
 
 def read_sheet(data: bytes, columns: Columns, sheet: str | None) -> Grid:
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and drop-down lists
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            # Not read-only, since that mode drops the formatting of some cells' text.
+            book = openpyxl.load_workbook(io.BytesIO(data), data_only=True, rich_text=True)
             shown = [s for s in book.worksheets if s.title == sheet or (sheet is None and s.sheet_state == "visible")]
             grids = {worksheet.title: _grid(worksheet) for worksheet in shown}
     except Exception:  # a damaged file raises whatever the zip and XML readers do
@@ -38,16 +43,21 @@ def _listed(names: list[str]) -> str:
 
 
 def _grid(worksheet: Any) -> Grid:
-    worksheet.reset_dimensions()  # some programs declare fewer rows than they write
-    rows = [list(map(_text, row)) for row in worksheet.iter_rows()]
-    width = max((place + 1 for row in rows for place, cell in enumerate(row) if cell), default=0)
-    return [Line(number, (row + [""] * width)[:width]) for number, row in enumerate(rows, 1) if any(row)]
+    rows: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    # `iter_rows` would make every cell up to the last one that has a style, which may be millions.
+    for (row, column), cell in worksheet._cells.items():
+        if text := _text(cell):
+            rows[row][column] = text
+    width = max(map(max, rows.values()), default=0)
+    return [Line(row, [rows[row].get(column, "") for column in range(1, width + 1)]) for row in sorted(rows)]
 
 
 def _text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
+    if isinstance(value, CellRichText):
+        value = "".join(_run_text(run) if isinstance(run, TextBlock) else str(run) for run in value)
     if isinstance(value, str):
         return unescape(value).replace("\r\n", "\n").strip()
     if isinstance(value, bool):
@@ -58,3 +68,11 @@ def _text(cell: Any) -> str:
         padded = re.fullmatch("0+", cell.number_format or "")  # 7 in the format 000 is shown as 007
         return str(int(value)).zfill(padded.end() if padded else 0)
     return str(value)
+
+
+def _run_text(run: TextBlock) -> str:
+    """Raised text stays raised, since 10 to the power of 9 is not 109. The ending of "2nd" is no power."""
+    text = run.text
+    if run.font.vertAlign != "superscript" or text.strip() in ("", "st", "nd", "rd", "th", "®", "™", "°", "*"):
+        return text
+    return "".join(map(_RAISED.__getitem__, text)) if set(text) <= _RAISED.keys() else f"^({text})"

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
+from ssepipe.bridge import interrupts
 from ssepipe.bridge.tracebacks import brief_interrupt
 
 T = TypeVar("T")
@@ -57,8 +58,10 @@ def wait(awaitable: Awaitable[T], *, timeout: float | None = None) -> T:
 
     loop.call_soon_threadsafe(start)
     try:
-        while not concurrent.futures.wait([done], 0.1).done:  # timed, so that signal handlers get to run
-            pass
+        if not concurrent.futures.wait([done], 0.02).done:  # a wait for the next token is too short to set handlers for
+            with interrupts.caught():
+                while not concurrent.futures.wait([done], 0.1).done:  # timed, so that signal handlers get to run
+                    pass
         task = done.result()
     except BaseException:
         loop.call_soon_threadsafe(lambda: tasks[0].cancel())

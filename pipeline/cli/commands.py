@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -169,7 +170,29 @@ def batch(
     tools: o.Tools = None,
     suggestions: o.Suggestions = False,
     concurrency: Annotated[int | None, typer.Option(min=1, metavar="N", help="Streams at a time.")] = None,
+    repeats: Annotated[int | None, typer.Option(min=1, metavar="N", help="Ask each question so many times.")] = None,
+    arms: Annotated[
+        list[str] | None,
+        typer.Option("--arm", metavar="NAME[:OPTION=VALUE]", help="An arm, such as drugs:tools=drug. Repeatable."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label for every row. Repeatable.")
+    ] = None,
+    relabel: Annotated[bool, typer.Option("--relabel", help="Replace other values of labels in the store.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be sent.")] = False,
     again: o.Again = False,
+    workers: Annotated[bool, typer.Option("--workers", help="Also read each run's workers.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave a run that waits for a person.")] = False,
+    reports: Annotated[
+        list[str] | None,
+        typer.Option("--report", metavar="FILE", help="Write a .html, .xlsx, .bib or .json report. Repeatable."),
+    ] = None,
+    case_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Rows that agree in it are turns of one thread.")
+    ] = None,
+    option_columns: Annotated[
+        list[str] | None, typer.Option("--option-column", metavar="NAME", help="Send it as an option. Repeatable.")
+    ] = None,
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of questions or runs.")] = None,
     id_column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of your own ids.")] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")] = None,
@@ -187,22 +210,29 @@ def batch(
 ) -> None:
     """Ask every question in a file. With a store in --into, a rerun goes on where it stopped."""
     from ssepipe.cli.answers import Output
-    from ssepipe.cli.batch import run_batch
+    from ssepipe.cli.batch import arms_of, check_reports, labels_of, run_batch, show_dry_run
     from ssepipe.clients.novo import Novo
 
     output = Output.chosen(json=json, plain=plain)
     connection = o.client_options(headers, header_env, bearer_env, retries, idle_timeout)
     rows = io.BytesIO(sys.stdin.buffer.read()) if file == "-" else Path(file)
-    options = {"into": into, "concurrency": concurrency, "column": column, "id_column": id_column}
+    options: dict[str, Any] = {"into": into, "concurrency": concurrency, "column": column, "id_column": id_column}
     options |= {"sheet": sheet, "separator": separator, "encoding": encoding, "header": False if no_header else None}
+    options |= {"repeats": repeats, "arms": arms and arms_of(arms), "labels": labels and labels_of(labels)}
+    options |= {"case_column": case_column, "option_columns": option_columns, "progress": sys.stderr.isatty()}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    check_reports(reports or [], file)
+    finish = partial(run_batch, output=output, stored=bool(into), reports=reports or [])
 
     async def command() -> Exit:
         if runs:
             o.refuse_given("with --runs", service=service, model=model, body=body)
-            o.refuse_given("with --runs", url=url, tool=tools, suggestions=suggestions, again=again)
+            o.refuse_given("with --runs", url=url, tool=tools, suggestions=suggestions, again=again, dry_run=dry_run)
+            o.refuse_given("with --runs", repeats=repeats, arm=arms, relabel=relabel)
+            o.refuse_given("with --runs", case_column=case_column, option_column=option_columns)
             client = Novo(base_url=base_url, **connection)
-            return await run_batch(client, client.run_many(rows, **given), output, stored=bool(into))
+            return await finish(client, client.run_many(rows, workers=workers, wait=not no_wait, **given))
+        o.refuse_given("without --runs", workers=workers, no_wait=no_wait)
         asking, asked_with = asker(
             connection,
             service=service,
@@ -213,8 +243,8 @@ def batch(
             tools=tools,
             suggestions=suggestions,
         )
-        many = asking.ask_many(rows, again=again, **asked_with, **given)
-        return await run_batch(asking, many, output, stored=bool(into))
+        many = asking.ask_many(rows, again=again, relabel=relabel, dry_run=dry_run, **asked_with, **given)
+        return await (show_dry_run(many, output) if dry_run else finish(asking, many))
 
     run(command)
 

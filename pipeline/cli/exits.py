@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
-_ARGUMENT = re.compile(r"\b(column|id_column|sheet|separator|encoding|again|into)=(?=(')?)")
+_ARGUMENT = re.compile(r"\b(column|id_column|sheet|separator|encoding|again|into|repeats|case_column)=(?=(')?)")
 
 
 class Exit(IntEnum):
@@ -60,10 +60,11 @@ async def _until_terminated(work: Coroutine[Any, Any, Exit]) -> Exit:
         signal.signal(signal.SIGTERM, before)
 
 
-def _in_terms_of_options(advice: str) -> str:
+def in_terms_of_options(advice: str) -> str:
     """The library's advice names arguments, which here are options or do not exist."""
     advice = re.sub(r"pass \w+= or (?=set)|, or pass your own as \w+=", "", advice)
-    advice = advice.replace("header=False", "--no-header")
+    advice = advice.replace("header=False", "--no-header").replace("option_columns=", "--option-column ")
+    advice = re.sub(r"\b(again|relabel)=True", r"--\1", advice)
     return _ARGUMENT.sub(lambda found: f"--{found[1].replace('_', '-')}{' ' if found[2] else ''}", advice)
 
 
@@ -76,7 +77,7 @@ def _report(error: Exception) -> Exit:
         say(f"cannot write the output: {getattr(error, 'strerror', error)}")
         return Exit.SINK_FAILED
     if isinstance(error, UsageError):
-        say(_in_terms_of_options(str(error)))
+        say(in_terms_of_options(str(error)))
         return Exit.USAGE
     say(str(error))
     return Exit.SINK_FAILED if isinstance(error, SinkError) else Exit[error.status.name]

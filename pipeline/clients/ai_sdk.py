@@ -7,6 +7,7 @@ from ssepipe.clients.ai_sdk_chat import Chat
 from ssepipe.clients.base import AskOptions, ClientOptions, setting
 from ssepipe.clients.batching import AsksMany
 from ssepipe.http.key_source import ApiKey
+from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import AI_SDK
 from ssepipe.operators.values.info import Ids, StreamInfo, fingerprint
 from ssepipe.operators.values.request import Request, join_path
@@ -57,6 +58,11 @@ class AiSdk(AsksMany):
     ) -> Chat:
         """A conversation that keeps its history, and sends it with each turn."""
         return Chat(self, chat_id, history, {**self.body, **(body or {})})
+
+    def follow_up_options(self, result: Result, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The same chat, with `result` and its question added to the history."""
+        asked = {"role": "user", "parts": [{"type": "text", "text": result.info.question}]}
+        return {"chat_id": result.thread_id, "history": [*options.get("history", ()), asked, result.message.to_dict()]}
 
     def attach(self, chat_id: str, **options: Unpack[AskOptions]) -> Stream:
         """Read the answer that a chat is generating, from its beginning. It asks nothing."""

@@ -14,3 +14,8 @@ async def server():
 def vera(server):
     retry = ssepipe.Retry(attempts=2, first_delay=0.01, max_delay=0.05)
     return ssepipe.Vera(api_key=server.api_key, base_url=server.url, retry=retry)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "answers.sqlite"

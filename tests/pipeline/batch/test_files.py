@@ -5,6 +5,8 @@ import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 import ssepipe
 from ssepipe.batch.columns import QUESTION_NAMES, Columns
@@ -174,3 +176,20 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, name, content,
 def test_a_broken_file_says_where(read, name, content, message):
     with pytest.raises(ssepipe.UsageError, match=f"^{name}: .*{message}"):
         read(name, content)
+
+
+@pytest.mark.parametrize(
+    ("base", "raised", "wanted"),
+    [("10", "9", "10⁹"), ("10", "-12", "10⁻¹²"), ("10", "1.5", "10^(1.5)"), ("2", "n", "2^(n)"), ("2", "nd", "2nd")],
+)
+def test_raised_text_in_a_workbook_stays_raised(read, base, raised, wanted):
+    cell = CellRichText(f"Is it {base}", TextBlock(InlineFont(vertAlign="superscript"), raised), "?")
+    assert read("q.xlsx", as_xlsx(One=[["question"], [cell]])) == [(f"Is it {wanted}?", {})]
+
+
+@pytest.mark.parametrize("error", ["#REF!", "#N/A", "#DIV/0!", "#VALUE!"])
+def test_a_spreadsheets_error_is_no_question(read, error):
+    rows = [*TABLE, ["011", error, "a"]]
+    for name, content in (("q.xlsx", as_xlsx(One=rows)), ("q.csv", as_csv(rows))):
+        with pytest.raises(ssepipe.UsageError, match=f"id 011 holds the spreadsheet error {error}"):
+            read(name, content)

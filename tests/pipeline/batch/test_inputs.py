@@ -73,6 +73,12 @@ async def test_question_numbers_are_not_asked(vera):
     assert result.info.question == "A?"
 
 
+async def test_short_questions_and_talk_of_errors_are_asked(vera):
+    rows = [{"question": "Dose of amoxicillin", "notes": "as it was asked at the desk"}]
+    assert (await vera.ask_many(rows)).counts == {"completed": 1}
+    assert (await vera.ask_many(["#REF! is in my sheet: what does it mean?"])).counts == {"completed": 1}
+
+
 @pytest.mark.parametrize(
     ("given", "options", "message"),
     [
@@ -86,6 +92,15 @@ async def test_question_numbers_are_not_asked(vera):
         ([(1, "A?", "x")], {}, "3 values"),
         ("Is 2.5 mg a secret dose?", {}, "^cannot read the file: .* in a list"),
         (7, {}, "not int"),
+        ([{"Question": "Q1", "Question text": "What is the dose?"}], {}, "column='Question text'"),
+        ([{"Question": 1, "Wording": "Give the usual adult dose"}], {}, "column='Wording'"),
+        (iter([{"Question": "Dosing", "Prompt": "Give the usual adult dose"}]), {}, "column='Prompt'"),
+        (pd.DataFrame({"Question": ["Q1"], "Text": ["What dose?"]}, index=[5]), {}, "column='Text'"),
+        ([("a", "A?"), ("b", "#REF!")], {}, "id b holds the spreadsheet error #REF!"),
+        (["A?", "#NAME?"], {}, "row 2 holds the spreadsheet error"),
+        ([("What is the dose?", "And for a child?")], {}, "whose id is a question"),
+        ([{"question": "A?"}, {"question": "B?", "Thread ID": "t"}], {}, "option_columns='Thread ID'"),
+        ([{"question": "A?", "tools": "drug"}], {}, "option_columns='tools'"),
     ],
 )
 async def test_what_is_unclear_is_refused_before_any_request(server, vera, given, options, message):

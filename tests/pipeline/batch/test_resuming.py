@@ -10,11 +10,6 @@ from ssepipe.testing import Refuse, Server
 QUESTIONS = [f"Case {number}?" for number in range(6)]
 
 
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "answers.sqlite"
-
-
 def asked(server):
     return Counter(answer.question for answer in server.answers)
 

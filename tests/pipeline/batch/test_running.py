@@ -8,7 +8,7 @@ import pytest
 
 import ssepipe
 from ssepipe.sinks.writing.shared import SharedSink
-from ssepipe.testing import Cut, Refuse, Stall
+from ssepipe.testing import Cut, Refuse, Stall, answer, cite, paper, sources
 
 QUESTIONS = [f"What about case {number}?" for number in range(12)]
 
@@ -78,7 +78,7 @@ async def test_an_iterator_that_raises_costs_no_answer(vera):
     assert statuses(vera.last_batch[:2]) == ["completed"] * 2
 
 
-@pytest.mark.parametrize("status", [401, 402, 403])
+@pytest.mark.parametrize("status", [401, 402])
 async def test_a_refused_key_stops_the_batch_but_not_an_answer_that_is_paid_for(server, vera, status):
     faults = {QUESTIONS[0]: Stall(seconds=0.2), QUESTIONS[1]: None}
     server.faults = lambda request: faults.get(request.question, Refuse(status))
@@ -88,6 +88,25 @@ async def test_a_refused_key_stops_the_batch_but_not_an_answer_that_is_paid_for(
     assert statuses(caught.value.results) == ["completed", "completed", "failed"]
     assert len(server.requests) == 3
     assert "stopped" in repr(vera.last_batch)
+
+
+async def test_forbidden_questions_fail_alone_on_every_rerun(server, vera, store):
+    questions = [f"Forbidden {number}?" for number in range(15)]
+    server.faults = lambda request: Refuse(403) if "Forbidden" in request.question else None
+    with pytest.raises(ssepipe.Refused):  # so far, it looks like the key
+        await vera.ask_many([*questions, "Fine?"], concurrency=1, into=store)
+    for _ in range(2):
+        results = await vera.ask_many([*questions, "Fine?"], concurrency=1, into=store)
+        assert statuses(results) == [*["failed"] * 15, "completed"]
+    assert (await vera.ask_many(["Forbidden?", "Fine?"], repeats=12)).counts == {"completed": 12, "failed": 12}
+
+
+@pytest.mark.parametrize(("size", "sent"), [(3, 3), (50, 10)])
+async def test_a_key_that_is_forbidden_throughout_stops_the_batch(server, vera, size, sent):
+    server.faults = Refuse(403)
+    with pytest.raises(ssepipe.Refused) as caught:
+        await vera.ask_many([f"Case {number}?" for number in range(size)], concurrency=1)
+    assert len(server.requests) == len(caught.value.results) == sent
 
 
 async def test_a_failing_sink_stops_the_paying(server, vera):
@@ -227,6 +246,12 @@ async def test_the_notebook_view_keeps_text_as_text_and_shows_failures(server, v
     assert QUESTIONS[7] not in page
 
 
+async def test_the_notebook_table_shows_ids_and_what_the_answer_claims(server, vera):
+    server.add_answer(answer(sources(paper(1)), f"# Title\n\nLet me look.\n\n**Give** {cite('the drug', 1)} daily."))
+    page = (await vera.ask_many({"case-7": "What?"}, repeats=1))._repr_html_()
+    assert ">case-7<" in page and ">repeat<" in page and ">Give the drug daily.<" in page
+
+
 def test_a_client_imports_the_batch_machinery_only_for_a_batch():
     code = "import sys; from ssepipe import Vera; print(*(m for m in sys.modules if m.startswith('ssepipe.batch.')))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["ssepipe.batch.keys"]

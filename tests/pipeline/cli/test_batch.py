@@ -10,7 +10,11 @@ def test_a_rerun_asks_nothing_twice(cli, sse_server):
     Path("questions.csv").write_text("id;question\na;First?\nb;Second? [error]\n")
     first = cli("batch", "questions.csv", "--into", "answers.sqlite")
     assert (first.returncode, first.stdout) == (1, "")
-    assert "row 2: failed" in first.stderr and first.stderr.endswith("1 completed, 1 failed\n")
+    assert (
+        "id b: failed" in first.stderr
+        and "pass --again to" in first.stderr
+        and first.stderr.endswith("1 completed, 1 failed\n")
+    )
 
     rows = map(json.loads, cli("batch", "questions.csv", "--into", "answers.sqlite", "--json").stdout.splitlines())
     assert [(row["labels"]["id"], row["status"]) for row in rows] == [("a", "completed"), ("b", "failed")]
@@ -52,10 +56,65 @@ def test_mistakes_are_not_told_in_python_terms(called, arguments):
 
 def test_rows_that_share_a_cause_share_a_line(called):
     Path("q.csv").write_text("id,question\n1,First?\n2,\n3,\n4,\n")
-    assert "row 2 and 2 more: failed: the row has no question\n" in called("batch", "q.csv").stderr
+    assert "id 2 and 2 more: failed: the row has no question\n" in called("batch", "q.csv").stderr
 
 
 def test_the_base_url_can_be_an_option(called, sse_server):
     Path("q.txt").write_text("First?\n")
     for command in (["batch", "q.txt"], ["ask", "First?"], ["tail", "run_sample"]):
         assert called(*command, "--base-url", sse_server.url, VERA_BASE_URL="x", NOVO_BASE_URL="x").returncode == 0
+
+
+def test_a_study(called, sse_server):
+    Path("q.csv").write_text("id,question\n007,First?\n")
+    study = ["batch", "q.csv", "--into", "a.sqlite", "--repeats", "2", "--arm", "plain", "--arm", "drugs:tools=drug"]
+    study += ["--arm", 'drugs:{"suggestions": true}']
+    assert called(*study, "--dry-run").stdout == "4 questions: 4 to send, 0 in the store\n"
+    assert called(*study, "--label", "site=north", "--report", "r.html", "--report", "r.bib").returncode == 0
+    assert "arm drugs, repeat 2" in Path("r.html").read_text() and "@article" in Path("r.bib").read_text()
+    assert json.loads(called(*study, "--dry-run", "--json").stdout)["stored"] == 4
+
+    refused = called(*study, "--label", "site=south")
+    assert refused.returncode == 2 and "--repeats to ask" in refused.stderr and "--relabel to" in refused.stderr
+    rerun = called(*study, "--json")
+    assert rerun.stderr == "ssepipe: 4 completed (4 from the store)\n"
+    assert json.loads(rerun.stdout.splitlines()[-1])["labels"] == {
+        "site": "north",
+        "id": "007",
+        "arm": "drugs",
+        "repeat": 2,
+    }
+    assert sorted(map(len, (request.json for request in sse_server.requests))) == [1, 1, 3, 3]
+
+
+def test_cases_of_several_turns(called, sse_server):
+    Path("q.csv").write_text("case,question,tools\na,First?,drug\na,Next?,\n")
+    assert "--option-column 'tools'" in called("batch", "q.csv").stderr
+    done = called("batch", "q.csv", "--case-column", "case", "--option-column", "tools")
+    assert "=== 2. [case a, turn 2] Next? (completed)" in done.stdout
+    assert [sorted(request.json) for request in sse_server.requests] == [
+        ["question", "tools"],
+        ["question", "thread_id"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--arm", "tools=drug"],
+        ["--arm", "a:drug"],
+        ["--label", "x"],
+        ["--report", "r.pdf"],
+        ["--workers"],
+        ["--report", "q.json"],
+    ],
+)
+def test_a_wrong_study_sends_nothing(called, sse_server, arguments):
+    Path("q.json").write_text('["First?"]')
+    done = called("batch", "q.json", *arguments)
+    assert (done.returncode, done.stderr.count("\n"), sse_server.requests) == (2, 1, [])
+
+
+def test_runs_with_their_workers(called):
+    Path("runs.txt").write_text("run_sample\n")
+    assert "=== 2. run_sample/worker_1 (completed)" in called("batch", "runs.txt", "--runs", "--workers").stdout

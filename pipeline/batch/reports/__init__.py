@@ -1,0 +1,1 @@
+"""A study for its reviewers: a workbook, a page and a bibliography."""

@@ -18,7 +18,7 @@ from ssepipe.batch.reports.files import report_suffix
 from ssepipe.batch.results import Results
 from ssepipe.batch.summary import row_name, subject, tally
 from ssepipe.cli.answers import Output
-from ssepipe.cli.exits import Exit, say, in_terms_of_options
+from ssepipe.cli.exits import Exit, in_terms_of_options, say
 from ssepipe.cli.json_output import result_line
 from ssepipe.cli.plain import plain_text
 from ssepipe.operators.answer.result import Result

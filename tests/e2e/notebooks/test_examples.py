@@ -10,7 +10,7 @@ FOLDER = ROOT / "notebooks"
 # What each must have shown, and how many plots.
 EXPECTED = {
     "1-cited-answer": (["doi:10.5555/", "Your sample guide to", "INCOMPLETE.", "@article{"], 0),
-    "2-batch": (["24 completed", "What is the first-line treatment of"], 1),
+    "2-batch": (["36 to send", "36 completed", "What is the first-line treatment of"], 1),
     "3-novo-run": (["Check the totals", "run_sample/worker_3", "No such file", "Read it again.", "receipt"], 2),
     "4-operators-and-sinks": (["The report is approved and published", "read_file", "text-delta", "<pre>True"], 0),
     "5-compare-services": (["Anthropic", "Gemini", "first token (s)", "Sources", "@misc{"], 0),

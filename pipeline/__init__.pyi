@@ -35,6 +35,7 @@ from .operators.answer.citations.sources import Paper as Paper
 from .operators.answer.citations.sources import Source as Source
 from .operators.answer.citations.values import Card as Card
 from .operators.answer.citations.values import Citation as Citation
+from .operators.answer.citations.values import Cited as Cited
 from .operators.answer.citations.values import Miss as Miss
 from .operators.answer.citations.values import Passage as Passage
 from .operators.answer.citations.values import TextSpan as TextSpan
@@ -43,6 +44,17 @@ from .operators.answer.message.values import ToolError as ToolError
 from .operators.answer.result import Document as Document
 from .operators.answer.result import Result as Result
 from .operators.chunks import Chunk as Chunk
+from .operators.chunks import DataChunk as DataChunk
+from .operators.chunks import Finish as Finish
+from .operators.chunks import ReasoningDelta as ReasoningDelta
+from .operators.chunks import Restarted as Restarted
+from .operators.chunks import SourceUrl as SourceUrl
+from .operators.chunks import TextDelta as TextDelta
+from .operators.chunks import TextEnd as TextEnd
+from .operators.chunks import TextStart as TextStart
+from .operators.chunks import ToolApprovalRequest as ToolApprovalRequest
+from .operators.chunks import ToolInputAvailable as ToolInputAvailable
+from .operators.chunks import ToolOutputAvailable as ToolOutputAvailable
 from .operators.chunks import Usage as Usage
 from .operators.chunks import Withdrawal as Withdrawal
 from .operators.core.frame import Frame as Frame

@@ -1,10 +1,12 @@
 """An answer, whole or as far as it came."""
 
+import json
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ssepipe.operators.answer.as_json import result_json
 from ssepipe.operators.answer.citations.placing import uncited
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.values import Card, Citation, Miss, Passage, TextSpan
@@ -158,6 +160,11 @@ class Result:
     def protocol_version(self) -> str | None:
         """The version of the protocol that the response declared."""
         return self.info.ids.protocol_version
+
+    def to_dict(self) -> dict[str, Any]:
+        """The answer as plain JSON values: what the command line prints with `--json`."""
+        fields: dict[str, Any] = json.loads(result_json(self))
+        return fields
 
     def to_pandas(self, table: str = "results") -> Any:
         """One of the tables as a pandas `DataFrame`. `chunks` needs `keep_chunks=True`."""

@@ -9,11 +9,11 @@ from rich.text import Text
 from ssepipe.capture.frames import json_object
 from ssepipe.cli.answers import Output, say_reconnect, show
 from ssepipe.cli.exits import Exit
-from ssepipe.cli.json_output import to_json
 from ssepipe.cli.plain import without_controls
 from ssepipe.clients.base import Client, ClientOptions
 from ssepipe.clients.novo import Novo
 from ssepipe.operators import Frame, Stage, dedupe_by_cursor, frame, lift, reconnect_on_eof
+from ssepipe.operators.answer.as_json import to_json
 from ssepipe.operators.core.frame import DONE
 from ssepipe.operators.core.notices import Notice, Responded
 from ssepipe.operators.dialects import Dialect

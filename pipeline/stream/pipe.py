@@ -3,7 +3,7 @@
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reactivex import Observable, abc
 
@@ -16,11 +16,12 @@ from ssepipe.operators.one_answer import mark_fallbacks
 from ssepipe.sinks.targets import Target
 from ssepipe.stream.piped_run import PipedRun
 from ssepipe.stream.sharing import SharedRun
+from ssepipe.stream.signatures import TypedPipe
 
 T = TypeVar("T")
 
 
-class Pipe(Batched[T]):
+class Pipe(TypedPipe[T]):
     """An `Observable` that also works in `async for` and `for`, and has `into`. Piping one gives another."""
 
     _shared: SharedRun | None = None  # of the `Stream` that the pipeline starts from
@@ -33,13 +34,15 @@ class Pipe(Batched[T]):
         pipe._may_change_answer = True
         return pipe
 
-    def pipe(self, *operators: Callable[[Any], Any]) -> Any:
-        """Apply operators, as Rx does."""
-        piped = super().pipe(*operators)
-        if type(piped) is Observable or (isinstance(piped, Batched) and not isinstance(piped, Pipe)):
-            piped = Pipe.of(piped)
-            piped._shared = self._shared
-        return piped
+    if not TYPE_CHECKING:  # its overloads are in signatures.pyi
+
+        def pipe(self, *operators: Callable[[Any], Any]) -> Any:
+            """Apply operators, as Rx does."""
+            piped = super().pipe(*operators)
+            if type(piped) is Observable or (isinstance(piped, Batched) and not isinstance(piped, Pipe)):
+                piped = Pipe.of(piped)
+                piped._shared = self._shared
+            return piped
 
     def run(self, scheduler: abc.SchedulerBase | None = None) -> T:
         """Block until the last item. Unlike Rx's own, this also works inside a running loop."""

@@ -14,20 +14,22 @@ from ssepipe.operators.translate import translate
 from ssepipe.operators.values.errors import UsageError
 
 
-class _Assembly(Stage[Chunk, Result]):
+class Assembly(Stage[Chunk, Result]):
+    """The stage of `assemble`, for the chunks of one answer."""
+
     def __init__(self, dialect: Dialect | None, check: bool) -> None:
-        self._assembler, self._check = Assembler(dialect), check
+        self.assembler, self._check = Assembler(dialect), check
 
     def feed(self, chunks: list[Chunk], out: list[Result]) -> None:
         if not isinstance(chunks[0], Chunk):
             raise UsageError(f"assemble() needs chunks, not {type(chunks[0]).__name__}")
-        self._assembler.feed([refreshed(chunk) if isinstance(chunk, DataChunk) else chunk for chunk in chunks])
-        progress = self._assembler.origin.progress
+        self.assembler.feed([refreshed(chunk) if isinstance(chunk, DataChunk) else chunk for chunk in chunks])
+        progress = self.assembler.origin.progress
         # Without a dedupe upstream, nothing else would stop at the end of the answer.
-        self.finished = not progress.drops_repeats and progress.ending.over and self._assembler.has_the_end
+        self.finished = not progress.drops_repeats and progress.ending.over and self.assembler.has_the_end
 
     def end(self, error: Exception | None, out: list[Result]) -> Exception | None:
-        result, failure = self._assembler.conclude(error)
+        result, failure = self.assembler.conclude(error)
         if failure and (self._check or isinstance(failure, UsageError)):
             return failure
         out.append(result)
@@ -42,4 +44,4 @@ def assemble(dialect: Dialect | str | None = None, *, check: bool = True) -> Ope
         check: Whether an answer that is not whole is a `StreamError`, with the `Result` as its `partial`.
     """
     chosen = registry.named(dialect)
-    return compose(translate(), one_answer(), lift(lambda: _Assembly(chosen, check)))
+    return compose(translate(), one_answer(), lift(lambda: Assembly(chosen, check)))

@@ -194,4 +194,4 @@ def test_source_parts_are_sources_unless_withdrawn():
     chunks = [step, page("https://a.test"), step, page("https://gone.test"), reset, page("javascript:x")]
     result = result_of(wire(*chunks, FINISH), "ai-sdk")
     assert [source.url for source in result.sources] == ["https://a.test", "javascript:x"]
-    assert re.findall('href="(.*?)"', result.to_html()) == ["https://a.test"]
+    assert re.findall('href="([^#].*?)"', result.to_html()) == ["https://a.test"]

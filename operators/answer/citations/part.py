@@ -228,3 +228,14 @@ class MarkedPart:
         self._length += sum(map(len, self.pieces[self._measured :]))
         self._measured = len(self.pieces)
         return self._length
+
+
+def strip_tags(text: str, linker: Linker | None = None, marks: list[Chunk] | None = None) -> str:
+    """A whole text without its tags. Its marks are appended to `marks`."""
+    out: list[Chunk] = []
+    part = MarkedPart("", 0, len(text), linker or Linker(()))
+    part.feed(TextDelta("", text), out, final=True)
+    part.close(out)
+    if marks is not None:
+        marks += [chunk for chunk in out if not isinstance(chunk, TextDelta)]
+    return "".join(part.pieces)

@@ -15,13 +15,13 @@ _NEVER_ENDS = re.compile(
     r"(?:\b(?:[Ee]\.g|[Ii]\.e|[Vv]s|[Cc]f|[Vv]iz|[Aa]pprox|[Ff]igs?|[Vv]it|VIT|[Hh]ep|St|Inj|Tabs?|Caps?|Syr|Susp"
     r"|(?:Drs?|Prof|Mr|Mrs|Ms)(?:\.? [A-Z])?|U\.S)|(?:^|\n)[ \t>#*]*\d{1,3})\Z"
 )
-# "S. aureus", "i.v. fluids", "et al. found", "max. 4 g": these end a sentence only before a capital.
-_ENDS_BEFORE_CAPITAL = re.compile(
-    r"\b(?:[a-z]|al|etc|spp?|max|min|no|nos|tabs?|caps?|inj|incl|excl|ref|vol|pp|ca|esp|resp|conc|avg|wt"
+# "S. aureus", "i.v. fluids", "et al. found", "max. 4 g": these end no sentence before a small letter or a digit.
+_MAY_GO_ON = re.compile(
+    r"\b(?:(?<!\d )[a-z]|al|etc|spp?|max|min|no|nos|tabs?|caps?|inj|incl|excl|ref|vol|pp|ca|esp|resp|conc|avg|wt"
     r"|staph|strep)\Z",
     re.IGNORECASE,
 )
-_GOES_ON_IN_LOWER_CASE = re.compile(r"(?<![a-z])(?:mg|mcg|kg|ml|hrs?|wks?|mos?|yrs?|pts?|tsp|tbsp|oz|lbs?)\Z", re.I)
+_GOES_ON_IN_LOWER_CASE = re.compile(r"(?<![a-z])(?:[a-z]|mg|mcg|kg|ml|hrs?|wks?|mos?|yrs?|tb?sp|oz|lbs?)\Z", re.I)
 _NEXT_CHARACTER = re.compile(rf"[ \t]{{0,{CONTEXT}}}[*_\"“(]{{0,3}}(.?)", re.DOTALL)
 _LEAD_IN = re.compile(r"\s*(?:(?:[-*+>]|#+|\d+[.)])\s+)*")
 
@@ -75,10 +75,10 @@ def _ends_sentence(text: str, found: re.Match[str]) -> bool | None:
     word_from = max(stop - CONTEXT, 0)
     if _NEVER_ENDS.search(text, word_from, stop):
         return False
-    abbreviated = _ENDS_BEFORE_CAPITAL.search(text, word_from, stop)
+    abbreviated = _MAY_GO_ON.search(text, word_from, stop)
     if not (abbreviated or _GOES_ON_IN_LOWER_CASE.search(text, word_from, stop)):
         return True
     following = _NEXT_CHARACTER.match(text, after)
     if not (following and following[1]):
         return None
-    return following[1].isupper() if abbreviated else not following[1].islower()
+    return not (following[1].islower() or (abbreviated and following[1].isdigit()))

@@ -4,12 +4,12 @@ import re
 from typing import Any
 
 from ssepipe.operators.answer.citations.linker import Linker
-from ssepipe.operators.answer.citations.part import MarkedPart
+from ssepipe.operators.answer.citations.part import strip_tags
 from ssepipe.operators.answer.citations.placing import PlacedMarks
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.values import TagDropped
 from ssepipe.operators.answer.result import Document
-from ssepipe.operators.chunks import Chunk, TextDelta
+from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.values.json_text import whole_characters
 
@@ -23,35 +23,25 @@ def read_document(kind: str, given: Any, sources: list[Source], *, all_arrived: 
     # Only the handout's fields are specified. Whatever shape another has, its words must be shown.
     rest = {name: value for name, value in fields.items() if name != "title" or title is None}
     linker = Linker(sources)
-    content, marks = _unmarked(typed(fields.get("content"), str) or _as_markdown(rest), linker)
+    marks: list[Chunk] = []
+    content = strip_tags(whole_characters(typed(fields.get("content"), str) or _as_markdown(rest)), linker, marks)
     linker.close(marks, all_arrived=all_arrived)
-    plain_fields = without_markup(fields, marks)
+    in_fields: list[Chunk] = []
+    plain_fields = without_markup(fields, in_fields)
+    marks += [mark for mark in in_fields if isinstance(mark, TagDropped)]
     placed = PlacedMarks()
     placed.add(content, marks)
     document = Document(kind, without_markup(title), content, plain_fields, placed.citations, placed.misses)
     return document, placed.problems("a document")
 
 
-def _unmarked(markup: str, linker: Linker) -> tuple[str, list[Chunk]]:
-    out: list[Chunk] = []
-    part = MarkedPart("", 0, len(markup), linker)
-    part.feed(TextDelta("", whole_characters(markup)), out)
-    part.close(out)
-    return "".join(part.pieces), out
-
-
-def without_markup(value: Any, dropped: list[Chunk] | None = None) -> Any:
-    """A JSON value with the tags taken out of its strings. A `TagDropped` for each unknown one goes to `dropped`."""
+def without_markup(value: Any, marks: list[Chunk] | None = None) -> Any:
+    """A JSON value with the tags taken out of its strings. Their marks are appended to `marks`."""
     if isinstance(value, dict):
-        return {name: without_markup(inner, dropped) for name, inner in value.items()}
+        return {name: without_markup(inner, marks) for name, inner in value.items()}
     if isinstance(value, list):
-        return [without_markup(inner, dropped) for inner in value]
-    if not isinstance(value, str):
-        return value
-    text, marks = _unmarked(value, Linker(()))
-    if dropped is not None:
-        dropped += [mark for mark in marks if isinstance(mark, TagDropped)]
-    return text
+        return [without_markup(inner, marks) for inner in value]
+    return strip_tags(whole_characters(value), marks=marks) if isinstance(value, str) else value
 
 
 def _as_markdown(value: Any) -> str:

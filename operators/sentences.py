@@ -1,0 +1,133 @@
+"""Text deltas to whole sentences."""
+
+import re
+
+import attrs
+from reactivex import compose
+
+from ssepipe.operators import chunks as c
+from ssepipe.operators.answer.citations.sentences import CONTEXT, sentence_ends
+from ssepipe.operators.answer.message.parts import TextPart
+from ssepipe.operators.answer.message.reducer import Reducer
+from ssepipe.operators.chunks.parts import part_of
+from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.one_answer import one_answer
+from ssepipe.operators.translate import translate
+from ssepipe.operators.values.errors import UsageError
+
+_WINDOW = 3 * CONTEXT  # a break this far back in the text has been decided
+_FINISHED = re.compile(r"(?:[!?。！？]|\D\.)\W*\Z")  # "2." may be the start of "2.5"
+
+
+@attrs.define
+class Sentence(c.Chunk):
+    """A whole sentence, or a line that stands alone, such as a heading."""
+
+    type = "sentence"
+    text: str
+    """Its Markdown, without white space around it."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@attrs.define
+class SentencesWithdrawn(c.Chunk, c.Withdrawal):
+    """Sentences that were delivered are no longer part of the answer."""
+
+    type = "sentences-withdrawn"
+    sentences: list[Sentence]
+    """Those sentences, in order."""
+
+
+class _Splitter:
+    """The sentences of one part."""
+
+    def __init__(self) -> None:
+        self.delivered: list[Sentence] = []
+        self.origin: c.Origin | None = None
+        self._head: list[str] = []  # of the sentence in hand, as far as it need not be searched again
+        self._tail = ""
+
+    def add(self, delta: str, out: list[Sentence | SentencesWithdrawn]) -> None:
+        text, start = self._tail + delta, 0
+        for end in sentence_ends(text, CONTEXT if self._head else 0, growing=True):
+            self._tail, start = text[start:end], end
+            self.flush(out)
+        self._tail = text[start:]
+        if len(self._tail) > 4 * _WINDOW:
+            self._head.append(self._tail[: -_WINDOW - CONTEXT])
+            self._tail = self._tail[-_WINDOW - CONTEXT :]
+
+    @property
+    def looks_finished(self) -> bool:
+        return bool(_FINISHED.search(self._tail))
+
+    def flush(self, out: list[Sentence | SentencesWithdrawn]) -> None:
+        if text := "".join([*self._head, self._tail]).strip():
+            self.delivered.append(sentence := Sentence(text, origin=self.origin))
+            out.append(sentence)
+        self._head, self._tail = [], ""
+
+
+class _Sentences(Stage[c.Chunk, Sentence | SentencesWithdrawn]):
+    def __init__(self) -> None:
+        self._origin: c.Origin | None = None
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._reducer: Reducer | None = None  # knows which parts a withdrawal reaches
+        self._parts: dict[TextPart, _Splitter] = {}
+        self._unfinished: dict[TextPart, _Splitter] = {}
+
+    def feed(self, chunks: list[c.Chunk], out: list[Sentence | SentencesWithdrawn]) -> None:
+        for chunk in chunks:
+            if not isinstance(chunk, c.Chunk):
+                raise UsageError(f"sentences() needs chunks, not {type(chunk).__name__}")
+            self._origin = origin = chunk.origin or self._origin
+            retires_ids = bool(origin and origin.progress.dialect.retires_ids)
+            reducer = self._reducer = self._reducer or Reducer(lambda problem: None, None, retires_ids=retires_ids)
+            if isinstance(chunk, c.TextDelta):
+                part = reducer.open_part("text", chunk.id)
+                if part not in self._parts:
+                    self._flush_ended(out, surely=True)
+                    self._parts[part] = self._unfinished[part] = _Splitter()
+                self._parts[part].origin = origin
+                self._parts[part].add(chunk.delta, out)
+                continue
+            reducer.apply(chunk)
+            if isinstance(chunk, c.Withdrawal):
+                self._withdraw(chunk, out)
+            elif part_of(chunk):
+                # A part also ends where a token limit cut it. Only what follows shows that it did not.
+                self._flush_ended(out, surely=not isinstance(chunk, c.TextEnd | c.ReasoningEnd))
+
+    def _flush_ended(self, out: list[Sentence | SentencesWithdrawn], *, surely: bool) -> None:
+        for part, splitter in list(self._unfinished.items()):
+            if part.fields["state"] == "done" and (surely or splitter.looks_finished):
+                self._unfinished.pop(part).flush(out)
+
+    def _withdraw(self, chunk: c.Chunk, out: list[Sentence | SentencesWithdrawn]) -> None:
+        withdrawn: list[Sentence] = []
+        for part in [part for part in self._parts if part.withdrawn or isinstance(chunk, c.Restarted)]:
+            withdrawn += self._parts.pop(part).delivered
+            self._unfinished.pop(part, None)
+        if withdrawn:
+            out.append(SentencesWithdrawn(withdrawn, origin=self._origin))
+        if isinstance(chunk, c.Restarted):
+            self._start_over()
+
+    def end(self, error: Exception | None, out: list[Sentence | SentencesWithdrawn]) -> Exception | None:
+        if error is None and not (self._origin and self._origin.progress.failure()):
+            for splitter in self._unfinished.values():
+                splitter.flush(out)
+        return error
+
+
+def sentences() -> Operator[c.Chunk, Sentence | SentencesWithdrawn]:
+    """Emit each `Sentence` of the text as soon as it is whole, for speech or translation.
+
+    "2.5 mg", "e.g." and "Vit. K" end no sentence. If the service withdraws sentences that were emitted, a
+    `SentencesWithdrawn` lists them. The unfinished last sentence of an answer that is not whole is never emitted.
+    """
+    return compose(translate(), one_answer(), lift(_Sentences))

@@ -25,9 +25,11 @@ class Watcher(Sink):
         self._failure: Exception | None = None
 
     def update(self, so_far: Result) -> None:
+        """Show the answer so far."""
         raise NotImplementedError
 
     async def write(self, batch: Batch[Chunk]) -> None:
+        """Schedule an update."""
         if failure := self._failure:
             self._failure = None
             raise failure
@@ -43,6 +45,7 @@ class Watcher(Sink):
         self._timer = self._timer or asyncio.get_running_loop().call_later(self._delay, self._update_changed)
 
     async def close(self, result: Result) -> None:
+        """Cancel the stream's pending update."""
         self._changed.pop(result.stream_id, None)
         if self._timer and not self._changed:
             self._timer.cancel()

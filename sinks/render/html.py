@@ -22,6 +22,7 @@ from ssepipe.sinks.render.references import Reference, references
 from ssepipe.sinks.render.titles import tagged
 
 _STRENGTHS = {"Very High": "completed", "High": "completed", "Moderate": "incomplete", "Low": "failed"}
+_MAX_HIGHLIGHTS = 200  # a browser scans the whole view for each of these rules
 _PAGE = """<!doctype html>
 <html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark">
@@ -91,7 +92,7 @@ def _new_anchor() -> str:
 
 def _highlights(result: Result, anchor: str) -> str:
     """JupyterLab scrolls to a card without making it the `:target`, so the link's focus highlights it too."""
-    ids = [f"{anchor}-{reference.number}" for reference in references(result) if reference.used]
+    ids = [f"{anchor}-{reference.number}" for reference in references(result)[:_MAX_HIGHLIGHTS] if reference.used]
     return "".join(f".ssepipe:has([href$={id}]:focus) #{id} {{ --highlight: 2px; }}\n" for id in ids)
 
 

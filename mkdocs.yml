@@ -28,6 +28,7 @@ nav:
       - Reading a store: archive.md
   - Many streams:
       - Run a study: batches.md
+      - In a service: service.md
       - Ray: ray.md
   - Tools:
       - Use a notebook: notebooks.md

@@ -79,6 +79,7 @@ from .operators.values.request import join_path as join_path
 from .operators.values.retry import Retry as Retry
 from .operators.values.status import Outcome as Outcome
 from .operators.values.status import Status as Status
+from .relay.relay import Relay as Relay
 from .sinks.render.plots import plot_first_response as plot_first_response
 from .sinks.render.plots import plot_timeline as plot_timeline
 from .sinks.tables.frames import to_arrow as to_arrow

@@ -8,7 +8,7 @@ export class Chat extends AbstractChat {
       error: undefined,
       messages,
       queuedMessages: [],
-      snapshot: structuredClone,
+      snapshot: value => structuredClone(value),
       pushMessage(message) { this.replaceMessage(this.messages.length, message); },
       popMessage() { this.messages = this.messages.slice(0, -1); },
       replaceMessage(index, message) {
@@ -16,7 +16,7 @@ export class Chat extends AbstractChat {
         onChange(message);
       },
     };
-    super({ ...options, transport: new DefaultChatTransport(transport), state: { ...state, snapshot: value => structuredClone(value) } });
+    super({ ...options, transport: new DefaultChatTransport(transport), state });
   }
 
   get outcome() {

@@ -1,0 +1,1 @@
+"""Passes answers on to browsers, from the log that a store keeps of them."""

@@ -13,6 +13,7 @@ from rich.live import Live
 from ssepipe.capture.file import CaptureFile, GrowingFile
 from ssepipe.capture.replaying import replay_all
 from ssepipe.cli.answers import Output, show
+from ssepipe.cli.draft import StoredDraft
 from ssepipe.cli.exits import Exit
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import Dialect
@@ -33,14 +34,17 @@ async def replay_capture(capture: str, name: str | None, output: Output, into: l
         saved = CaptureFile(sys.stdin.buffer if capture == "-" else capture)
         return await _show_all(saved, dialect, output, into)
     file = GrowingFile(cast(Any, sys.stdin.buffer).raw)
+    draft = StoredDraft(file, into)
     try:
         with _preview(shown=output is Output.VIEW) as preview:
-            await _follow(file, dialect, preview)
+            await _follow(file, dialect, preview, draft)
     except asyncio.CancelledError:
         with contextlib.suppress(UsageError):  # nothing had come
-            await _show_all(file, dialect, output, into)
+            async with draft.replaced():
+                await _show_all(file, dialect, output, into)
         raise
-    return await _show_all(file, dialect, output, into)
+    async with draft.replaced():
+        return await _show_all(file, dialect, output, into)
 
 
 async def _show_all(file: CaptureFile, dialect: Dialect | None, output: Output, into: list[str] | None) -> Exit:
@@ -49,7 +53,9 @@ async def _show_all(file: CaptureFile, dialect: Dialect | None, output: Output, 
     return next(filter(None, exits), Exit.COMPLETED)
 
 
-async def _follow(file: GrowingFile, dialect: Dialect | None, preview: Callable[[Result], None]) -> None:
+async def _follow(
+    file: GrowingFile, dialect: Dialect | None, preview: Callable[[Result], None], draft: StoredDraft
+) -> None:
     """Read until the pipe or its run ends. Each preview starts over, since later frames may reveal the dialect."""
     seen, run_ended, next_preview = 0, False, time.monotonic() + _FIRST_PREVIEW
     while not file.ended:
@@ -60,6 +66,7 @@ async def _follow(file: GrowingFile, dialect: Dialect | None, preview: Callable[
             seen, began = file.size, time.thread_time()
             with contextlib.suppress(StreamError):  # too little has arrived to recognise the dialect
                 preview(so_far := await replay_all(file, dialect)[-1].result(check=False))
+                await draft.keep_up(so_far, dialect)
                 run_ended = bool(so_far.run and so_far.run.ended)
             delay = _WAIT_AFTER_END if run_ended else _PREVIEW_INTERVAL
             next_preview = time.monotonic() + max(delay, IDLE_PER_WORK * (time.thread_time() - began))

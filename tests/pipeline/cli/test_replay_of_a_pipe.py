@@ -1,7 +1,10 @@
 """`curl -N ... | ssepipe replay`, where the capture is still arriving."""
 
+import contextlib
 import json
 import os
+import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -50,3 +53,27 @@ def test_the_end_of_a_run_ends_it_though_the_pipe_stays_open(terminal, send):
     send(*run(text("Done.")))
     assert session.finish() == 0
     assert json.loads(session.text)["text"] == "Done."
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_store_gets_the_chunks_as_they_arrive(terminal, send, killed):
+    def texts():
+        with contextlib.suppress(ssepipe.StreamError):
+            return [ssepipe.load("runs.sqlite", info.stream_id).text for info in ssepipe.stored("runs.sqlite")]
+
+    script = answer(text("So far. "), sources(paper(1, "A trial")), text(cite("Rest", 1), id="b"), text(".", id="c"))
+    session = terminal("replay", "--json", "--into", "runs.sqlite", stdin="pipe", columns=5000)
+    for chunks, expected in ((script[:5], "So far. "), (script[5:-5], "So far. Rest")):  # only now is it Vera's
+        send(*chunks)
+        while texts() != [expected]:
+            time.sleep(0.05)
+    if killed:
+        session.process.kill(signal.SIGKILL)
+        session.finish()
+        assert texts() == ["So far. Rest"]
+    else:
+        send(*script[-5:])
+        send()
+        assert session.finish() == 0
+        assert texts() == ["So far. Rest."]
+        assert not ssepipe.stored("runs.sqlite")[0].stream_id.startswith("pipe-")

@@ -9,7 +9,7 @@ import msgspec
 
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event, Start, Usage, UsageReported
-from ssepipe.operators.dialects.models.base import MODEL_API
+from ssepipe.operators.dialects.models.base import MODEL_API, LastEventEnding
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, objects, optional, required, total, without
 from ssepipe.operators.dialects.models.turns import Path, note, opaque
@@ -116,6 +116,8 @@ class _Translator(JoiningTranslator):
             self._finish(reason, out)
 
     def _open(self, index: int, fields: Json, out: list[Chunk]) -> None:
+        if self._finished:
+            raise another_answer("more follows its end")
         if index in self._blocks:
             self._close(index, out)
         if self._empty_call:
@@ -235,6 +237,7 @@ ANTHROPIC = attrs.evolve(
     MODEL_API,
     name="anthropic",
     translator=_Translator,
+    ending=LastEventEnding,
     openers=("message_start",),
     id_headers={"request_id": "request-id"},
     recognises=lambda sample: any(map(_is_event, sample)),

@@ -9,14 +9,13 @@ from yarl import URL
 
 from ssepipe.operators.chunks import Abort, Chunk, Event, Start
 from ssepipe.operators.dialects.models.bare_json import error_frame, frame_bare_json
-from ssepipe.operators.dialects.models.base import MODEL_API
+from ssepipe.operators.dialects.models.base import MODEL_API, LastEventEnding
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, objects, optional, required, without
 from ssepipe.operators.dialects.models.links import Links
 from ssepipe.operators.dialects.models.turns import Path, note, opaque
 from ssepipe.operators.dialects.models.usage import openai_usage
 from ssepipe.operators.protocol.dialect import Position
-from ssepipe.operators.protocol.endings import FinishEnding
 from ssepipe.operators.protocol.parts import CallWriter, Parts, PartWriter, TextWriter
 from ssepipe.operators.protocol.translator import Translator
 from ssepipe.operators.state.identity import another_answer
@@ -337,7 +336,7 @@ OPENAI_RESPONSES = attrs.evolve(
     fallback=_fetch,
     resumes="cursor",
     cursor_of=lambda event: lookup(event.data, int, "sequence_number"),
-    ending=FinishEnding,
+    ending=LastEventEnding,
     openers=("response.created", _FETCHED),
     ids_in=_ids_in,
     preprocess=partial(frame_bare_json, frame_for=_frame_for),

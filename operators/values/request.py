@@ -1,7 +1,7 @@
 """An HTTP request as a value, so that dialects can describe one without sending it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -57,8 +57,7 @@ class Request:
     def secrets(self) -> tuple[str, ...]:
         """Whatever may be a key or a question."""
         keys = [value.rpartition(" ")[2] for value in self.headers.values() if not _MEDIA_TYPE.fullmatch(value)]
-        texts = self.json.values() if isinstance(self.json, dict) else ()
-        return (*keys, *self.url.query.values(), *(text for text in texts if isinstance(text, str) and " " in text))
+        return (*keys, *self.url.query.values(), *_sentences_in(self.json))
 
     def get(self, url: str | URL) -> "Request":
         """A GET for an event stream at `url`, with the same headers."""
@@ -67,6 +66,14 @@ class Request:
     def with_header(self, name: str, value: str) -> Self:
         others = {key: kept for key, kept in self.headers.items() if key.lower() != name.lower()}
         return attrs.evolve(self, headers={**others, name: value})
+
+
+def _sentences_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _sentences_in(item)
+    elif isinstance(value, str) and " " in value:
+        yield value
 
 
 def join_path(base: str | URL, *segments: str) -> URL:

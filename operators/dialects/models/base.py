@@ -1,12 +1,22 @@
 """The dialect that those of the model APIs are variants of."""
 
+from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.dialects.models.bare_json import frame_bare_json
 from ssepipe.operators.dialects.models.fields import lookup
 from ssepipe.operators.protocol.dialect import Dialect, Recovery, never, recover_if_transient, refused_for_key_or_rate
+from ssepipe.operators.protocol.endings import FinishEnding
 from ssepipe.operators.values.errors import Refused
 from ssepipe.operators.values.request import Request
 
 _NO_QUOTA = {"insufficient_quota", "billing_hard_limit_reached", "enforced_spend_limit_reached"}
+
+
+class LastEventEnding(FinishEnding):
+    """For a protocol that has a final event: a connection that stays open after it is not waited on."""
+
+    def see(self, chunk: Chunk) -> None:
+        super().see(chunk)
+        self.closing = self.outcome is not None
 
 
 def _not_taken(refusal: Refused) -> bool:

@@ -53,6 +53,7 @@ HELLO = [start(), {"type": "ping"}, *text(0, "Hello")]
         (end("schema_enforcement_failed"), "failed"),
         ([b'event: error\ndata: {"type":"error","error":{"type":"overloaded_error","message":"Busy"}}\n\n'], "failed"),
         ([start("m2"), *text(0, "Bye"), *end()], "incomplete"),
+        ([*end(), *text(1, "Bye")], "incomplete"),
         ([*end(), start("m2"), *text(0, "Bye"), *end()], "incomplete"),
     ],
 )

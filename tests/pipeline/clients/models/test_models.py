@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.model_events import claims, sse
-from support.raw_server import QUICK, RawServer, whole
+from support.raw_server import QUICK, RawServer, head, whole
 
 import ssepipe
 from ssepipe.testing import Cut, Eof, Expired, Hangup, Overlap, Refuse, Reset, Server
@@ -272,3 +272,28 @@ async def test_a_server_that_calls_a_cut_answer_completed(limit, status, tmp_pat
         stream = ssepipe.OpenAIResponses("small", base_url=server.url).ask("Dose?", body={"max_output_tokens": limit})
         assert (await stream.into(tmp_path / "a.sse", check=False)).status == status
     assert (await ssepipe.replay(tmp_path / "a.sse").result(check=False)).status == status
+
+
+async def test_an_error_does_not_repeat_the_conversation():
+    with RawServer(whole(sse({"error": {"message": "Cannot read 'Ms Smith has gout'"}}))) as server:
+        client = ssepipe.OpenAIChat("small", base_url=server.url)
+        result = await client.ask(history=[{"role": "user", "content": "Ms Smith has gout"}]).result(check=False)
+    assert "Cannot read '[hidden]'" in result.error
+
+
+@pytest.mark.parametrize("kind", CLIENTS[:3])
+async def test_a_connection_that_stays_open_after_the_last_event_is_not_waited_on(client, sse_server):
+    result = await client.ask("Why?", keep_chunks=True).result()
+    body = "".join(f"data: {entry.payload}\n\n" for entry in result.log).replace('"[DONE]"', "[DONE]")
+
+    def reply(exchange):
+        exchange.send(head() + body.encode())
+        exchange.wait_for_close()
+
+    with RawServer(reply) as server:
+        lingering = type(client)("small", base_url=server.url, idle_timeout=None)
+        assert (await lingering.ask("Why?").result()).text == result.text
+
+
+async def test_the_key_may_be_a_function(kind, sse_server):
+    assert (await kind("small", lambda: sse_server.api_key).ask("Why?").result()).text

@@ -35,7 +35,7 @@ class Connection:
     is_shared: bool = False  # the source is a running `Stream`, which subscribing again would not reconnect
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class Context(PeriodicScheduler):
     """Schedules on the subscriber's own scheduler or, without one, as Rx would by default."""
 

@@ -9,8 +9,8 @@ class Gate:
 
     def __init__(self) -> None:
         self.is_open = True
-        # True when nobody watches item by item, so that a source may gather its reads.
-        self.may_batch_reads = False
+        # Seconds for which a source may gather its reads. 0 while anybody watches item by item.
+        self.may_delay = 0.0
         # The task or thread that iterates behind this gate, if one does.
         self.consumer: object = None
         # The gates of shared sources, each of which follows this one and those of its other consumers.

@@ -32,14 +32,17 @@ class Assembler:
     """
 
     def __init__(self, dialect: Dialect | str | None = None, info: StreamInfo | None = None) -> None:
-        self._own = Progress(registry.named(dialect) or registry.stock(with_ids=False), info)
-        self._own.evidence.beginning.trusted = True
+        own = Progress(registry.named(dialect) or registry.stock(with_ids=False), info)
+        own.evidence.beginning.trusted = True
         if info and info.dialect and not dialect:  # its name stands, though it is not looked up
-            self._own.info = info
-        self.origin = Origin(self._own)  # of the answer in hand
+            own.info = info
+        self._begin(Origin(own), own=own, in_step=None)
+
+    def _begin(self, origin: Origin, *, own: Progress | None, in_step: Progress | None) -> None:
+        self.origin = origin  # of the answer in hand
+        self._own, self._in_step = own, in_step
         self.rename: Callable[[StreamInfo], StreamInfo] | None = None  # for one that is stored under another name
         self._renamed: StreamInfo | None = None
-        self._in_step: Progress | None = None
         self._timeline = Timeline()
         self._fold: Fold | None = None  # made for the first chunk
         self._types: defaultdict[str, int] = defaultdict(int)
@@ -48,8 +51,8 @@ class Assembler:
     @classmethod
     def following(cls, origin: Origin, *, in_step: bool) -> "Assembler":
         """For a stream that is known before its first chunk. `in_step` promises that it will be fed to the end."""
-        assembler = cls()
-        assembler.origin, assembler._in_step = origin, origin.progress if in_step else None
+        assembler = cls.__new__(cls)
+        assembler._begin(origin, own=None, in_step=origin.progress if in_step else None)
         return assembler
 
     @property
@@ -95,7 +98,7 @@ class Assembler:
             if origin.progress is not self.origin.progress:
                 self._withdraw()
             self.origin = origin
-        if self.origin.progress is self._own:
+        if self._own and self.origin.progress is self._own:
             self._own.received_at = time.time()
             self._own.withdraw() if type(chunk) is Restarted else self._own.weigh([chunk])
         self._timeline.now = self.origin.stored_at or self.origin.progress.received_at

@@ -31,7 +31,8 @@ class Ids:
 
     def filled_from(self, other: "Ids") -> Self:
         """These ids, with those of `other` in the blanks."""
-        blanks = {name: value for name, value in attrs.asdict(other).items() if value and not getattr(self, name)}
+        names = [field.name for field in attrs.fields(Ids)]
+        blanks = {name: value for name in names if (value := getattr(other, name)) and not getattr(self, name)}
         return attrs.evolve(self, **blanks) if blanks else self
 
 

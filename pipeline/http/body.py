@@ -59,6 +59,7 @@ class Body(asyncio.BaseProtocol):
         self._over: asyncio.Future[Exception | None] = self._loop.create_future()
         self._transport = _transport_of(response)
         self._aiohttp: Any = self._transport.get_protocol() if self._transport else None
+        self._socket = self._transport and self._transport.get_extra_info("socket")
         self._idle = IdleTimer(idle_timeout, self._give_up)
         self._lost: list[Exception | None] = []  # the connection's end, until aiohttp has been told
         self._paused = False
@@ -81,7 +82,7 @@ class Body(asyncio.BaseProtocol):
             if error := await self._over:
                 raise error
         finally:
-            self._pacer.leave(self._resume)
+            self._pacer.streams -= 1
             self._finish(None)
 
     def eof_received(self) -> None:
@@ -105,9 +106,12 @@ class Body(asyncio.BaseProtocol):
     def _after_read(self, size: int) -> None:
         self._idle.since = self._loop.time()
         self._drain()
-        is_reading = self._gate.may_batch_reads and self._transport and not self._paused
-        if is_reading and self._pacer.rests(size, self._resume):
-            self._pause()
+        delay = self._gate.may_delay
+        if delay and self._transport and self._pacer.rests(self._socket, size, delay, self._listen):
+            self._idle.since = None
+
+    def _listen(self) -> None:
+        self._idle.since = None if self._paused else self._loop.time()
 
     def _drain(self) -> None:
         content, turn_ends_at = self._content, self._size + _MOST_IN_ONE_TURN
@@ -178,6 +182,7 @@ class Body(asyncio.BaseProtocol):
 
     def _finish(self, error: Exception | None) -> None:
         self._idle.stop()
+        self._pacer.wake(self._socket)
         if self._lost:
             self._aiohttp.connection_lost(self._lost.pop())
         elif self._transport and not self._transport.is_closing():
@@ -191,7 +196,7 @@ class _PlainBody(Body, asyncio.BufferedProtocol):
     """Reads into the loop's shared buffer."""
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._pacer.buffer if self._gate.may_batch_reads else self._pacer.small_buffer
+        return self._pacer.buffer if self._gate.may_delay else self._pacer.small_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         self._aiohttp.data_received(self._pacer.buffer[:nbytes].tobytes())

@@ -222,7 +222,7 @@ class Run:
         progress, spec = self.progress, self.spec
         if registry.is_bundled(progress.dialect):  # another dialect's operators may look at single deltas
             progress.is_unlogged = lambda: not (self.sinks.writers or self.sinks.kept)
-            progress.result_only = lambda: self.gate.may_batch_reads and progress.is_unlogged()
+            progress.result_only = lambda: self.gate.may_delay > 0 and progress.is_unlogged()
         tap = lift(lambda: Tap(self._see_wire)) if self.sinks.wanting["wire"] else None
         deduper = Deduper(progress, translates=True)
         deduper.log = self._see_log

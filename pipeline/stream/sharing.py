@@ -22,6 +22,7 @@ from ssepipe.operators.values.errors import BeginningMissing, MissedChunks, Sink
 from ssepipe.sinks.targets import Target, sinks_for
 from ssepipe.stream.run import Outcome, Phase, Run
 
+_LONGEST_DELAY = 0.5  # seconds
 _GONE_BY = "chunks have gone by: consume the stream earlier, or open it with keep_chunks=True"
 
 
@@ -104,7 +105,8 @@ class SharedRun:
         return unwanted
 
     def _allow_batched_reads(self) -> None:
-        self.run.gate.may_batch_reads = not self._subscribers and all(w.linger for w in self.run.sinks.writers)
+        lingers = [writer.linger for writer in self.run.sinks.writers]
+        self.run.gate.may_delay = 0 if self._subscribers else min([_LONGEST_DELAY, *lingers])
 
     async def _on_own_loop(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """A stream stays on the loop that started it, which for blocking code is the shared one."""

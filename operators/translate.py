@@ -33,8 +33,8 @@ class Translation(Stage[Chunk, Chunk]):
             except (ProtocolError, LookupError, TypeError) as error:
                 raise self._broken(item, error) from error
             finally:
-                for at in range(first, len(out)):
-                    out[at].origin = origin
+                for chunk in out[first:]:
+                    chunk.origin = origin
 
     def _begin(self, event: Event) -> None:
         if event.origin is None or event.origin.progress.dialect.translator is None:

@@ -8,6 +8,7 @@ import pytest
 from e2e.peers.vendor_sdks import ERRORS, SDKS
 from google import genai
 from pydantic import TypeAdapter
+from support.model_events import claims
 
 import ssepipe
 from ssepipe.testing import Eof, Expired, Overlap, Refuse, answer, cited, reasoning, text, tool
@@ -43,6 +44,19 @@ def test_a_script_is_served_in_the_vendors_form(sse_server, service):
         (12, 6),
     )
     assert SDKS[service]("Q") == expected
+
+
+@pytest.mark.parametrize(
+    "client", [ssepipe.OpenAIChat, ssepipe.OpenAIResponses, ssepipe.Anthropic, ssepipe.Gemini], ids=lambda c: c.__name__
+)
+async def test_our_client_gets_what_the_sdk_gets(sse_server, client):
+    sse_server.add_answer(SCRIPT)
+    theirs = SDKS[client.dialect.name]("Q")
+    sse_server.add_answer(SCRIPT)
+    ours = await client("m").ask("Q").result()
+    assert (ours.text, claims(ours)) == (theirs.text, theirs.citations)
+    assert [(call.name, call.input) for call in ours.tool_calls] == theirs.calls
+    assert (ours.usage.input_tokens, ours.usage.output_tokens) == theirs.usage
 
 
 def test_every_event_fits_the_sdks_types():

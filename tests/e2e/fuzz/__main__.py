@@ -16,7 +16,7 @@ from support.paths import ROOT
 _instrumented = partial(atheris.instrument_imports, include=["ssepipe"], exclude=["ssepipe.testing"])
 with _instrumented():
     from e2e.fuzz.mutation import MARKUP, Mutator
-    from e2e.fuzz.samples import samples
+    from e2e.fuzz.samples import MODELS, samples
     from e2e.fuzz.targets import TARGETS
 
 _WORDS = ["data:", "id:", "event:", "retry:", "\r\n", "\n\n", "\ufeff", "[DONE]", "HTTP/1.1 ", *MARKUP]
@@ -25,7 +25,8 @@ _WORDS = ["data:", "id:", "event:", "retry:", "\r\n", "\n\n", "\ufeff", "[DONE]"
 def fuzz(name, folder, seconds):
     """Never returns. It goes on after a find, and saves the shortest input for each place that raised."""
     target, seeds, holds_json = TARGETS[name]
-    mutator = Mutator([script for kind in ("ai-sdk", "vera", "novo", "novo-worker") for script in samples()[kind]])
+    kinds = [name] if name in MODELS else ["ai-sdk", "vera", "novo", "novo-worker"]
+    mutator = Mutator([script for kind in kinds for script in samples()[kind]])
     (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)

@@ -18,6 +18,14 @@ _VERA_ASKS = [
     ("Letter", ["priorAuth"]),
     ("Score", ["medcalc"]),
 ]
+_MODEL_ASKS = ["Größe?", "[tool]", "[length]", "[stop]", "[error]"]
+_MODEL_PATHS = {
+    "openai-chat": "/v1/chat/completions",
+    "openai-responses": "/v1/responses",
+    "anthropic": "/v1/messages",
+    "gemini": "/v1/models/m:streamGenerateContent?alt=sse",
+}
+MODELS = tuple(_MODEL_PATHS)
 
 
 @functools.cache
@@ -40,13 +48,26 @@ def samples():
             "novo": [run.chunks for run in runs],
             "novo-worker": [worker.chunks for run in runs for worker in run.workers.values()],
             "vera-json": [[_json_body(server, *ask)] for ask in _VERA_ASKS if ask[0] not in ("[error]", "[abort]")],
+            **{name: [_events(server, name, question) for question in _MODEL_ASKS] for name in _MODEL_PATHS},
             "captures": [path.read_bytes() for path in sorted(Path(folder).glob("*.sse"))],
         }
 
 
 def _json_body(server, question, tools):
     body = {"question": question, "stream": False, "suggestions": True} | ({"tools": tools} if tools else {})
-    request = urllib.request.Request(f"{server.url}/api/chat/v3", json.dumps(body).encode())
-    request.add_header("x-api-key", server.api_key)
+    return json.loads(_post(server, "/api/chat/v3", body))
+
+
+def _events(server, name, question):
+    messages = [{"role": "user", "content": question}]
+    body = {"model": "m", "stream": True, "max_tokens": 9, "stream_options": {"include_usage": True}}
+    lines = _post(server, _MODEL_PATHS[name], body | dict.fromkeys(["messages", "input", "contents"], messages))
+    return [json.loads(line[6:]) for line in lines.splitlines() if line.startswith(b"data: {")]
+
+
+def _post(server, path, body):
+    keys = dict.fromkeys(["x-api-key", "x-goog-api-key"], server.api_key)
+    headers = {**keys, "Authorization": f"Bearer {server.api_key}", "anthropic-version": "2023-06-01"}
+    request = urllib.request.Request(server.url + path, json.dumps(body).encode(), headers)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-        return json.load(response)
+        return response.read()

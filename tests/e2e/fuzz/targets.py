@@ -6,10 +6,11 @@ import json
 import re
 import zlib
 from functools import partial
+from itertools import groupby
 from random import Random
 
-from e2e.fuzz.mutation import to_lines
-from e2e.fuzz.samples import samples
+from e2e.fuzz.mutation import places, to_lines
+from e2e.fuzz.samples import MODELS, samples
 from support.offline import collect, cut
 
 import ssepipe
@@ -79,12 +80,20 @@ def decoding(dialect, data):
         json.dumps(result_rows(table, one), allow_nan=False, ensure_ascii=False).encode()
 
 
+def model(dialect, data):
+    decoding(dialect, data)
+    _export(_run(_result(_stream(dialect, data))))
+
+
 def json_body(data):
     _run(_result(_stream_of(op.dialects.VERA, _response(data, "application/json").pipe(json_body_as_events()))))
 
 
 def exports(data):
-    result = _run(_result(_stream("vera", data)))
+    _export(_run(_result(_stream("vera", data))))
+
+
+def _export(result):
     for export in (result.to_markdown, result.to_html, result.to_bibtex, result.to_csl_json):
         export().encode()
 
@@ -131,6 +140,13 @@ def _script_seeds(name):
         yield from (to_lines(marked[at : at + 8]) for at in range(0, len(marked), 4))
 
 
+def _model_seeds(name):
+    """Whole answers with few deltas, since a translator needs the events that open and end them."""
+    for events in samples()[name]:
+        runs = groupby(events, lambda event: (event.get("type"), [key for _, key in places(event)]))
+        yield to_lines([next(run) for _, run in runs])
+
+
 def _capture_seeds():
     for recorded in samples()["captures"]:
         blocks = recorded.split(b"\n\n")
@@ -153,6 +169,7 @@ TARGETS = {
     "markup": (markup, _markup_seeds, False),
     "capture": (capture, _capture_seeds, True),
     **{name: (partial(decoding, name), partial(_script_seeds, name), True) for name in _DIALECTS},
+    **{name: (partial(model, name), partial(_model_seeds, name), True) for name in MODELS},
     "vera-json": (json_body, partial(_script_seeds, "vera-json"), True),
     "exports": (exports, partial(_script_seeds, "vera"), True),
 }

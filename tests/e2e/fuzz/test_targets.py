@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 from e2e.fuzz.mutation import ODD, Mutator, places, to_lines
-from e2e.fuzz.samples import samples
+from e2e.fuzz.samples import MODELS, samples
 from e2e.fuzz.targets import TARGETS
 
 from ssepipe.operators.state.assembler import Assembler
@@ -22,7 +22,7 @@ def test_seeds_and_some_mutations(name):
         target(mutate(seed, random))
 
 
-@pytest.mark.parametrize("name", [*DIALECTS, "markup", "capture", "vera-json", "exports"])
+@pytest.mark.parametrize("name", [*DIALECTS, *MODELS, "markup", "capture", "vera-json", "exports"])
 def test_a_bug_that_the_pipeline_wraps_is_a_find(name, monkeypatch):
     target, seeds, _ = TARGETS[name]
     seed = next(iter(seeds()))

@@ -6,7 +6,7 @@ import tempfile
 from random import Random
 
 from e2e.model.network import DONE, frame, listening
-from e2e.model.servers import SERVERS, Feed
+from e2e.model.servers import MOST_REQUESTS, SERVERS, Feed
 
 import ssepipe
 from ssepipe import operators as op
@@ -46,6 +46,7 @@ def right(server, result):
     """And nothing is refused or lost without cause."""
     never_wrong(server, result)
     assert server.questions <= server.questions_allowed, "the question was asked again"
+    assert len(server.sent) < MOST_REQUESTS, "it went on asking in vain"
     if not server.betrayal and not server.may_give_up:
         assert result.status == server.answer.status, f"{result.status}, not {server.answer.status}: {result.error}"
         same_text(server, result.text, server.answer.text)
@@ -143,6 +144,8 @@ async def by_damaged_capture(protocol, server, url):
         never_wrong(server, result)
 
     damaged = {
+        "invalid JSON": whole.replace(b'"delta": "', b'"delta": ', 1),
+        "a mistyped delta": whole.replace(b'"delta": "', b'"delta": 5, "was": "', 1),
         "a tail": b"".join(frames[random.choice(server.answer.positions("text-delta")) :]) + DONE,
         "a head": b"".join(frames[: random.choice(server.ends(0))]),
         "another protocol": frame({"type": "token", "value": "Hi"}, 0) + DONE,

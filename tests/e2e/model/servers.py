@@ -13,6 +13,7 @@ from e2e.model.answers import Author
 from e2e.model.network import DONE, Response, frame
 
 PAGE = Response(b"<h1>Back soon</h1>", {"Content-Type": "text/html"})
+MOST_REQUESTS = 50
 KEEPALIVE = b": keepalive\n\n"
 
 
@@ -73,7 +74,7 @@ class Server:
         """The numbers of chunks after which a connection may break."""
         if self._breaks_at:
             return [self._breaks_at]
-        least = 3 if self.betrayal else 0  # a betrayal shows against the ids, which come first
+        least = 3 if self.betrayal or self.follow_up else 0  # these need the ids, which come first
         return range(max(start, least), len(self.answer.chunks))
 
     def whole(self, request):
@@ -103,6 +104,12 @@ class Server:
         """Resumes inside a later part. Its id has been used before, but no part with it is open."""
         start = self.answer.positions("text-start")[-1] + 1
         return Response(b"".join(self.frames()[start:]) + DONE, self.headers())
+
+    def empty_events(self, request):
+        """Each has a new id, and none is progress. It relents at last, so that a client that is fooled ends too."""
+        if len(self.sent) > 2 * MOST_REQUESTS:
+            return refusal(404)
+        return Response(frame("", 2**60 + len(self.sent)), self.headers())
 
     def not_found(self, request):
         return refusal(404)
@@ -152,8 +159,8 @@ class Vera(Replaying):
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.follow_up = self.betrayal == "previous_answer" or (self.betrayal and not self.attached and seed % 2)
-        self.loses_answer = bool(not self.betrayal and self.setbacks and self.draws("answer lost", 0.2))
+        self.follow_up = self.betrayal == "previous_answer" or (not self.attached and self.draws("follow-up", 0.3))
+        self.loses_answer = bool(self.setbacks and not (self.betrayal or self.follow_up) and self.draws("lost", 0.3))
 
     def write(self, **options):
         return Author(self.seed, **{"id": self.id, **options}).vera()
@@ -249,6 +256,7 @@ class Novo(Server):
         "never_ends",
         "starts_in_mid_run",
         "skips_ahead",
+        "empty_events",
     )
 
     def __init__(self, seed):
@@ -304,7 +312,7 @@ class Novo(Server):
 class WithIds(Server):
     """Resumes after an SSE id, of which it promises nothing."""
 
-    betrayals = ("not_found",)
+    betrayals = ("not_found", "empty_events")
     schemes = ("opaque ids", "rising ids", "random ids", "ids from a clock", "ids that start again")
 
     def __init__(self, seed):

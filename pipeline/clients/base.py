@@ -24,20 +24,41 @@ from ssepipe.stream.stream import Stream
 
 
 class ClientOptions(TypedDict, total=False):
+    """What every client takes.
+
+    Attributes:
+        retry: How long to keep trying.
+        idle_timeout: Seconds without a byte, keepalives included, after which a connection is given up.
+        headers: Headers for every request.
+        session: An aiohttp session to send them with. It is yours to close.
+        ssl: The TLS settings, such as a private authority.
+        limits: Bounds on what the service may send.
+    """
+
     retry: Retry
-    idle_timeout: float | None  # seconds without a byte, keepalives included
+    idle_timeout: float | None
     headers: Mapping[str, str]
-    session: aiohttp.ClientSession | None  # yours to close
+    session: aiohttp.ClientSession | None
     ssl: SSLContext | None
     limits: Limits
 
 
 class AskOptions(TypedDict, total=False):
-    key: str  # names the question in stores, so that a rerun finds it instead of asking it again
-    again: bool  # ask anew if a store shows that this key's answer failed or is incomplete
-    labels: Mapping[str, Any]  # your own columns for the `results` table
+    """What every method that opens a stream takes.
+
+    Attributes:
+        key: The stream's id in stores, so that a rerun finds the answer instead of asking again.
+        again: Whether to ask anew if a store shows that this key's answer failed or is incomplete.
+        labels: Your own columns for the `results` table.
+        keep_chunks: Whether to keep the chunks, for late consumers and the `chunks` table.
+        headers: Headers for each request of this stream. They replace the client's of the same name.
+    """
+
+    key: str
+    again: bool
+    labels: Mapping[str, Any]
     keep_chunks: bool
-    headers: Mapping[str, str]  # for each request of this stream, in place of the client's of the same name
+    headers: Mapping[str, str]
 
 
 class Client:

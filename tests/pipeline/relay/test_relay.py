@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import re
+import sys
 import tracemalloc
 
 import attrs
@@ -16,7 +17,7 @@ from support.raw_server import QUICK
 import ssepipe
 from ssepipe import operators as op
 from ssepipe.operators.chunks import TextDelta
-from ssepipe.testing import Cut, DifferentReplay, Refuse, Stall, answer, run, text
+from ssepipe.testing import Cut, DifferentReplay, Refuse, Stall, answer, cite, paper, run, sources, text
 
 SHOUT = rx.map(lambda chunk: attrs.evolve(chunk, delta=chunk.delta.upper()) if type(chunk) is TextDelta else chunk)
 
@@ -154,6 +155,32 @@ async def test_a_pipeline_is_stored_and_served_as_it_came_out(sse_server, store)
             body = await body_of(relay.attach(relay.start(ssepipe.Vera().ask("Dose?", key="q").pipe(SHOUT))))
             assert (text_in(body), error_in(body)) == ("QUIET WORDS", None)
     assert (len(sse_server.requests), ssepipe.load(store, "q").text) == (1, "QUIET WORDS")
+
+
+async def test_redacted_words_reach_neither_readers_nor_the_store(sse_server, store):
+    claim = cite("MRN-1234 needs rest", 5)
+    sse_server.add_answer(answer(text(claim[:21], claim[21:], "."), sources(paper(5, "A trial"))))
+    stream = ssepipe.Vera().ask("Is MRN-1234 well?", key="q").pipe(op.redact(r"MRN-\d+", "[id]"))
+    async with ssepipe.Relay(store) as relay:
+        body = await body_of(relay.attach(relay.start(stream)))
+    assert (text_in(body), error_in(body)) == ("[id] needs rest.", None)
+    [cited] = [citation for chunk in chunks_in(body) for citation in chunk.get("citations", ())]
+    assert (cited["startIndex"], cited["endIndex"]) == (0, len("[id] needs rest"))
+    assert b"MRN" not in body + b"".join(file.read_bytes() for file in store.parent.iterdir() if file.is_file())
+
+
+@pytest.mark.slow
+async def test_readers_hear_of_a_writer_that_was_killed(sse_server, store):
+    sse_server.faults = Stall(0.6)
+    program = f"import ssepipe; ssepipe.wait(ssepipe.Novo().run('run_sample').into({str(store)!r}))"
+    writer = await asyncio.create_subprocess_exec(sys.executable, "-c", program)
+    async with ssepipe.Relay(store) as relay:
+        while not await relay.has_events("run_sample"):
+            await asyncio.sleep(0.05)
+        await until_text(reader := relay.attach("run_sample"))
+        writer.kill()
+        await writer.wait()
+        assert "died" in error_in(await body_of(reader))
 
 
 async def test_what_a_key_holds_is_not_served_for_another_request(sse_server, store, caplog):

@@ -48,6 +48,8 @@ class Ending:
 class FinishEnding(Ending):
     """`finish` settles the answer; `error` and `abort` decide its status whatever follows."""
 
+    _earlier = _COMPLETED  # of the streams that were merged in before the latest
+
     def see(self, chunk: Chunk) -> None:
         if isinstance(chunk, Error):
             self._decide(Outcome(Status.FAILED, f"the service reported an error: {chunk.error_text}", chunk.code))
@@ -57,6 +59,8 @@ class FinishEnding(Ending):
         elif isinstance(chunk, Finish):
             self.settled = True
             self._decide(outcome_of(chunk.finish_reason))
+        elif isinstance(chunk, Start):
+            self._reopen()
 
     def see_done(self) -> None:
         self.see_close()
@@ -67,8 +71,13 @@ class FinishEnding(Ending):
 
     def _decide(self, outcome: Outcome) -> None:
         """The worst news stands."""
-        if self.outcome is None or _SEVERITY[outcome.status] > _SEVERITY[self.outcome.status]:
-            self.outcome = outcome
+        self.outcome = max(self.outcome or self._earlier, outcome, key=lambda each: _SEVERITY[each.status])
+
+    def _reopen(self) -> None:
+        """More has begun, so an earlier `finish` was not the answer's."""
+        self.settled = False
+        if self.outcome and self.outcome.status.whole:
+            self._earlier, self.outcome = self.outcome, None
 
 
 _SEVERITY = {Status.COMPLETED: 0, Status.DECLINED: 1, Status.INCOMPLETE: 2, Status.FAILED: 3, Status.CANCELLED: 3}
@@ -129,7 +138,5 @@ class StockEnding(FinishEnding):
             self._reopen()
 
     def _reopen(self) -> None:
-        """More has begun, so an earlier `finish` was not the answer's."""
-        self.settled = self._finish_came_last = False
-        if self.outcome is _COMPLETED:
-            self.outcome = None
+        self._finish_came_last = False
+        super()._reopen()

@@ -1,6 +1,7 @@
 """Streams that show, only by small signs, that something is missing."""
 
 import pytest
+from support.offline import result_of
 from support.scripted import DONE, Reply, serving, text_block, wire
 
 import ssepipe
@@ -55,3 +56,23 @@ async def test_a_workflow_that_resumes_too_far_on_has_a_gap(step_ended):
     rest = Reply(wire(*text_block("Do not ", "take it.")[2:], STEP_END, FINISH) + DONE)
     status, _ = await read(ssepipe.Workflow, head, rest)
     assert status == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("chunks", "kept"),
+    [
+        ([*text_block("Take 5", closed=False), STEP, *text_block("Use 10 mg."), STEP_END, FINISH], "Take 5"),
+        ([*text_block("One. "), *text_block("Two."), STEP_END, FINISH], "One. "),
+        ([*text_block("Plan. "), STEP_END, FINISH, START, *text_block("Give 2", closed=False)], "Plan. Give 2"),
+    ],
+    ids=["a step runs again with other words", "an ended part gets other words", "a second stream is cut"],
+)
+async def test_a_workflow_is_neither_spliced_nor_shortened(chunks, kept):
+    reply = Reply(wire(START, STEP, *chunks), headers={"x-workflow-run-id": "w"})
+    assert await read(ssepipe.Workflow, reply, Reply(status=404)) == ("incomplete", kept)
+
+
+@pytest.mark.parametrize(("end", "status"), [([], "incomplete"), ([FINISH], "declined")])
+def test_a_declined_stream_does_not_end_the_one_merged_after_it(end, status):
+    declined = {"type": "finish", "finishReason": "content-filter"}
+    assert result_of(wire(START, declined, START, *text_block("Give 2"), *end), "ai-sdk").status == status

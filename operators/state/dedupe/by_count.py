@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ssepipe.operators.chunks import Chunk, Finish, FinishStep, ResetStep, Start
+from ssepipe.operators.chunks import Chunk, Finish, FinishStep, ResetStep, Start, StartStep
 from ssepipe.operators.chunks.parts import Role, part_of
 from ssepipe.operators.state.dedupe.base import Dedupe
 from ssepipe.operators.values.errors import Incomplete
@@ -18,7 +18,8 @@ class ByCount(Dedupe):
         self._index = 0
         self._running = self._resumed = False
         self._open: dict[tuple[str, str], list[int]] = {}  # with the digests of their deltas
-        self._ended: dict[tuple[str, str], set[int] | None] = {}  # in this step; None once it has started again
+        self._ended: dict[tuple[str, str], set[int]] = {}  # in this step, likewise
+        self._overtaken: set[tuple[str, str]] = set()  # those that were open when the latest step started
         self._repeating: dict[tuple[str, str], int] = {}  # open parts that started again, and how far they have got
 
     def new_connection(self) -> None:
@@ -44,6 +45,8 @@ class ByCount(Dedupe):
             self._running = isinstance(chunk, Start)
         if isinstance(chunk, FinishStep | ResetStep | Finish):
             self._ended.clear()
+        if isinstance(chunk, StartStep):
+            self._overtaken = set(self._open)
         if isinstance(chunk, ResetStep):
             self._open.clear()
             self._repeating.clear()
@@ -51,10 +54,8 @@ class ByCount(Dedupe):
 
     def _repeats_part(self, chunk: Chunk, role: Role, part: tuple[str, str]) -> bool:
         if part in self._ended:
-            if role is Role.START:
-                self._ended[part] = None
-            elif role is Role.DELTA and (known := self._ended[part]) is not None and hash(chunk.to_json()) not in known:
-                raise Incomplete("the service went on inside a part whose beginning is missing")
+            if role is Role.DELTA and hash(chunk.to_json()) not in self._ended[part]:
+                raise Incomplete("the service went on with a part that had ended, and not with a repeat of it")
             return True
         if role is Role.START and part in self._open:
             self._repeating[part] = 0
@@ -68,7 +69,7 @@ class ByCount(Dedupe):
                 if digest == deltas[at]:
                     self._repeating[part] = at + 1
                     return True
-                if at:
+                if at or part in self._overtaken:  # else only the part's start came twice
                     raise Incomplete("the service wrote a part twice, and not the same both times")
             deltas.append(digest)
         return False

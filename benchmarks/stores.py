@@ -25,6 +25,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
+import attrs
 import duckdb
 import msgspec
 import psutil
@@ -49,7 +50,8 @@ def serve(chunks, streams, addresses):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
-            self.wfile.write(long if "long" in self.path else short)
+            name = self.path.split("/")[3]
+            self.wfile.write((long if name == "long" else short).replace(b"run_1", name.encode()))
 
     http.server.HTTPServer.request_queue_size = streams
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -94,10 +96,10 @@ def plain_jsonl(path, tables):
 
 async def through_sink(target, chunks, result):
     sink, times = sink_for(target), [entry.received_at for entry in result.log]
-    sink.open(result.info)
+    await sink.open(running := attrs.evolve(result.info, status=None))
     for seq in range(0, len(chunks), BATCH_ITEMS):
         part = slice(seq, seq + BATCH_ITEMS)
-        await sink.write(Batch(result.info, chunks[part], seq, times[part], lambda: result))
+        await sink.write(Batch(running, chunks[part], seq, times[part], lambda: result))
     await sink.close(result)
 
 

@@ -46,7 +46,7 @@ class Change:
     stream_id: str
     chunks: Columns = attrs.Factory(list)
     info: str | None = None  # its JSON, if it has changed
-    # Unless this is empty, these rows replace all of the stream's in the derived tables.
+    # These rows replace all of the stream's in their tables. Unless it is empty, it has `results`.
     derived: dict[Table, list[Row]] = attrs.Factory(dict)
     stopped: bool = False  # if not, `derived` holds at most a row of `results` that says so
 

@@ -8,13 +8,16 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from typing import ClassVar
 
+import attrs
+
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.extras import needs_extra
 from ssepipe.sinks.stores.connection import Change, Locked, Locks, RowsRefused
 from ssepipe.sinks.stores.file_locks import WHOLE_STORE, FileLocks
 from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalStore, create_private, size_of
-from ssepipe.sinks.stores.sql import column_list
-from ssepipe.sinks.tables import CHUNKS, Columns, Row, Table, Type
+from ssepipe.sinks.stores.sql import STREAMS, column_list
+from ssepipe.sinks.tables import CHUNKS, FORMAT_VERSION, Columns, Row, Table, Type
+from ssepipe.sinks.tables.groups import slices
 
 with needs_extra("duckdb"):
     import duckdb
@@ -23,6 +26,8 @@ with needs_extra("duckdb"):
 from ssepipe.sinks.tables.arrow import arrow_columns, arrow_schema
 
 _MOST_CACHED_BYTES = 64 * 2**20
+_MOST_SLICES = 8  # of one set, in one transaction
+_LARGE_FILE, _LARGE_ROW = 32 * 2**20, 2048  # bytes
 # Connections of one process share the database, and must not open, close or write it at the same moment.
 _turns = [threading.RLock() for _ in range(64)]
 # DuckDB's errors have no codes.
@@ -126,10 +131,29 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
         return self._locks
 
     def commit(self, changes: list[Change]) -> None:
-        super().commit(changes)
-        if self._cached_bytes > _MOST_CACHED_BYTES:
-            self._cached_bytes = 0
-            self._drop_cache()
+        super().commit([self._write_large_sets_ahead(change) for change in changes])
+
+    def _write_large_sets_ahead(self, change: Change) -> Change:
+        """A transaction takes thrice its size in memory. A crash leaves these rows to be replaced, like any rerun's."""
+        rest = dict(change.derived)
+        for table, rows in change.derived.items():
+            if len(rows) > 1 and len(parts := list(slices(table, rows))) > _MOST_SLICES and self._is_running(change):
+                with self.transaction():
+                    self.query(f"DELETE FROM {table.name} WHERE stream_id = ?", [change.stream_id])
+                for part in parts:
+                    with self.transaction():
+                        self.insert(table, part)
+                del rest[table]
+        return attrs.evolve(change, derived=rest)
+
+    def _is_running(self, change: Change) -> bool:
+        return bool(self.query(f"FROM {STREAMS.name} WHERE stream_id = ? AND revision IS NULL", [change.stream_id]))
+
+    def _keep_large_rows_apart(self) -> None:
+        """A checkpoint merges row groups of up to 122,880 rows in memory, however large the rows are."""
+        size = size_of(self._path) + size_of(f"{self._path}.wal")
+        if size > _LARGE_FILE and size > _LARGE_ROW * self.query("SELECT count(*) FROM chunks")[0][0]:
+            self.query("SET max_vacuum_tasks = 0")
 
     def _drop_cache(self) -> None:
         """DuckDB keeps what it has written in memory, up to most of the machine's. A lasting limit could fail a row."""
@@ -140,9 +164,15 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._db(), self._turn, super().transaction():
+        with self._db(), self._turn:
+            if self.version == FORMAT_VERSION:
+                self._keep_large_rows_apart()
             create_private(f"{self._path}.wal")  # DuckDB would make it readable by all, anew after each checkpoint
-            yield
+            with super().transaction():
+                yield
+            if self._cached_bytes > _MOST_CACHED_BYTES:
+                self._cached_bytes = 0
+                self._drop_cache()
 
     def insert_columns(self, table: Table, columns: Columns) -> None:
         rows = arrow_columns(table, columns)

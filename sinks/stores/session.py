@@ -8,12 +8,13 @@ from typing import Protocol, TypeVar
 
 import attrs
 
+from ssepipe.operators.answer.message.values import Message
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.state.assembler import Assembler
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.info import StreamInfo
-from ssepipe.sinks.base import Batch, Busy, Entry, Stored
+from ssepipe.operators.values.status import Status
+from ssepipe.sinks.base import Batch, Entry, Stored
 from ssepipe.sinks.stores.connection import (
     Change,
     Connection,
@@ -65,7 +66,8 @@ class OpenStream:
             raise SinkError(f"it holds {self.count} chunks of the stream, but was sent number {batch.seq}")
         if batch.stream is not self.info:
             # Should the process die, this is what `results` says, unless an earlier attempt has left more there.
-            unfinished = Assembler(info=attrs.evolve(batch.stream, error=_UNFINISHED)).snapshot()
+            info = attrs.evolve(batch.stream, error=_UNFINISHED)
+            unfinished = Result(status=Status.INCOMPLETE, text="", message=Message("", []), info=info)
             self._replace(batch.stream, unfinished, () if self.resumed else (RESULTS,))
         if batch.items:
             self.change = self.change or Change(self.stream_id)
@@ -96,18 +98,18 @@ class Session:
         self._streams: dict[str, OpenStream] = {}
         self._connection, self._locks = connect_to_write(driver)
 
-    def open(self, stream_id: str) -> tuple[OpenStream, Stored | None]:
-        """Lock a stream, or raise `Busy`."""
+    def open(self, stream_ids: list[str]) -> list[tuple[OpenStream, Stored | None]]:
+        """Lock streams, and find what is stored of them. Those that someone else has locked are left out."""
 
-        def lock_and_find() -> Stored | None:
-            if not self._locks.take(stream_id):
-                raise Busy
-            return self._connection.find(stream_id)
+        def lock_and_find() -> tuple[list[str], dict[str, Stored]]:
+            locked = list(filter(self._locks.take, stream_ids))
+            return locked, self._connection.find_many(locked)
 
-        stored = self._run(lock_and_find)
-        info, count = (stored.info, stored.count) if stored else (None, 0)
-        self._streams[stream_id] = OpenStream(stream_id, self, info, count, resumed=count > 0)
-        return self._streams[stream_id], stored
+        locked, found = self._run(lock_and_find)
+        for stream_id in locked:
+            info, count = (stored.info, stored.count) if (stored := found.get(stream_id)) else (None, 0)
+            self._streams[stream_id] = OpenStream(stream_id, self, info, count, resumed=count > 0)
+        return [(self._streams[stream_id], found.get(stream_id)) for stream_id in locked]
 
     def read(self, stream: OpenStream, seq: int, limit: int) -> list[Entry]:
         """A page of the stream's log."""
@@ -157,8 +159,6 @@ class Session:
         while True:
             try:
                 return action()
-            except Busy:
-                raise
             except Exception as error:
                 failure = self.driver.explained(error)
             if isinstance(failure, RowsRefused):

@@ -222,7 +222,8 @@ class SqlConnection(Connection):
 
     def _replace_sets(self, changes: list[Change]) -> None:
         for table in RESULT_TABLES:
-            self._where_in(f"DELETE FROM {table.name} WHERE stream_id", [change.stream_id for change in changes])
+            replaced = [change.stream_id for change in changes if table in change.derived]
+            self._where_in(f"DELETE FROM {table.name} WHERE stream_id", replaced)
             if table is not RESULTS:
                 self.insert(table, [row for change in changes for row in change.derived.get(table, ())])
         others = self._where_in(f"SELECT {_CHARGES} FROM results WHERE run_id", charged_runs(changes))

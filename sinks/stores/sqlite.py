@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused, check_version
@@ -12,6 +13,7 @@ from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalSt
 from ssepipe.sinks.stores.sql import ALL_TABLES, column_list, placeholders
 from ssepipe.sinks.tables import FORMAT_VERSION, Columns, Table, Type
 
+_MOST_PARAMETERS = 999  # of a statement, in every build
 _CAUSES = {
     sqlite3.SQLITE_FULL: DISK_FULL,
     sqlite3.SQLITE_IOERR: "the file could not be read or written: the disk may be full",
@@ -88,9 +90,19 @@ class _Connection(LocalDatabase[sqlite3.Connection]):
         return super().inspect()
 
     def insert_columns(self, table: Table, columns: Columns) -> None:
-        sql = f"INSERT INTO {table.name} ({column_list(table.names)}) VALUES ({placeholders(len(table.names))})"
+        """Many rows to a statement, and no column that is all null: each step and each null costs as much as a row."""
+        filled = {name: cells for name, cells in zip(table.names, columns, strict=True) if _has_value(cells)}
+        insert, row = (
+            f"INSERT INTO {table.name} ({column_list(list(filled))}) VALUES ",
+            f"({placeholders(len(filled))})",
+        )
+        cells, together = chain.from_iterable(zip(*filled.values(), strict=True)), _MOST_PARAMETERS // len(filled)
+        statements, rest = divmod(len(columns[0]), together)
         with self._db() as db:
-            db.executemany(sql, zip(*columns, strict=True))
+            for rows, times in ((together, statements), (1, rest)):
+                if times:
+                    groups = (list(islice(cells, rows * len(filled))) for _ in range(times))
+                    db.executemany(insert + ", ".join([row] * rows), groups)
 
     def columns(self, table: Table, stream_ids: Collection[str] | None = None) -> Columns:
         return [
@@ -102,6 +114,10 @@ class _Connection(LocalDatabase[sqlite3.Connection]):
         self.query("VACUUM")  # free pages also hold rows that were replaced long ago
         if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise Locked(LOCKED)
+
+
+def _has_value(cells: Sequence[Any]) -> bool:
+    return cells[0] is not None or cells.count(None) < len(cells)
 
 
 def _reading_mode(path: str) -> str:

@@ -3,13 +3,13 @@
 import asyncio
 import concurrent.futures
 import logging
-import queue
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import NamedTuple
+
+import attrs
 
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
@@ -26,13 +26,18 @@ TIMEOUT = 10.0
 _NEW_WAIT_AFTER = 1.0  # seconds without an attempt to connect
 _CHECK_EVERY = 0.5  # seconds, while nothing is written
 _CANCELLED_CLOSE_WAIT = 1.0  # seconds
+_GATHER_PER_STREAM, _LONGEST_GATHER = 0.0002, 0.05  # seconds for which a commit waits for the jobs of other streams
 
 
-class _Job(NamedTuple):
-    stream: OpenStream
-    add: Callable[[], None]
-    closes: bool
-    done: concurrent.futures.Future[None]
+@attrs.define(eq=False)
+class _Job:
+    """A call of one stream's, for the store's thread."""
+
+    stream_id: str
+    stream: OpenStream | None = None  # None until it has been opened
+    add: Callable[[], None] | None = None  # to the next commit
+    closes: bool = False
+    done: concurrent.futures.Future[Stored | None] = attrs.Factory(concurrent.futures.Future)
 
 
 class Store(SharedSink, ABC):
@@ -50,7 +55,10 @@ class Store(SharedSink, ABC):
     def _reset(self) -> None:
         super()._reset()
         self._session: Session | None = None
-        self._jobs: queue.SimpleQueue[_Job | None] | None = None  # of the thread that commits
+        self._queueing = threading.Condition()  # guards the next three, and is never held for long
+        self._jobs: list[_Job] = []
+        self._has_thread = self._is_urgent = False
+        self._overdue: concurrent.futures.Future[Stored | None] | None = None
         self._open: dict[str, OpenStream] = {}
         self._first_attempt = self._last_attempt = float("-inf")
 
@@ -108,22 +116,16 @@ class Store(SharedSink, ABC):
         except Exception as error:
             raise self.explained(error)  # noqa: B904 (`explained` sets the cause)
 
-    def open(self, stream: StreamInfo) -> Stored | None:
+    async def open(self, stream: StreamInfo) -> Stored | None:
         """Lock the stream, and say what is stored of it."""
-        stream_id = storable(stream.stream_id)
-        with self._lock:
-            if stream_id in self._open:
-                raise Busy
-            try:
-                if self._session is None or self._session.ended:
-                    self._session = self._start_session()
-                self._open[stream_id], stored = self._session.open(stream_id)
-            finally:
-                self._finish()
-            if self._jobs is None:
-                self._jobs = queue.SimpleQueue()
-                threading.Thread(target=self._work, args=[self._jobs], name="ssepipe-store", daemon=True).start()
-        return stored
+        job = self._enqueue(_Job(storable(stream.stream_id)))
+        try:
+            return await asyncio.wrap_future(job.done)
+        except asyncio.CancelledError:
+            closed: concurrent.futures.Future[Stored | None] = concurrent.futures.Future()
+            job.done.add_done_callback(lambda _: self._enqueue(_Job(job.stream_id, job.stream, None, True, closed)))
+            self._wait_briefly(closed)
+            raise
 
     def _start_session(self) -> Session:
         """While the store is unavailable, all streams wait for one and the same `timeout`."""
@@ -160,60 +162,97 @@ class Store(SharedSink, ABC):
         await self._submit(stream, lambda: stream.add_result(result), closes=True)
 
     async def _submit(self, stream: OpenStream, add: Callable[[], None], *, closes: bool) -> None:
-        job = _Job(stream, add, closes, concurrent.futures.Future())
-        job.done.set_running_or_notify_cancel()  # so that it is done even if its caller is cancelled
-        assert self._jobs
-        self._jobs.put(job)
+        job = self._enqueue(_Job(stream.stream_id, stream, add, closes))
         try:
             await asyncio.wrap_future(job.done)
         except asyncio.CancelledError:
             stream.abandoned = True
-            if closes:  # the program may be about to exit
-                concurrent.futures.wait([job.done], _CANCELLED_CLOSE_WAIT)
+            if closes:
+                self._wait_briefly(job.done)
             raise
-        if stream.failure:
-            raise stream.failure
 
-    def _work(self, jobs: "queue.SimpleQueue[_Job | None]") -> None:
-        """The jobs that arrive during one commit share the next."""
-        while True:
-            try:
-                first = jobs.get(timeout=_CHECK_EVERY if self.outage else None)
-            except queue.Empty:
-                with self._lock:
-                    if self._session:
-                        self._session.check()
-                continue
-            if first is None:
-                return
+    def _wait_briefly(self, closed: "concurrent.futures.Future[Stored | None]") -> None:
+        """A cancelled caller cannot await, and its program may be about to exit with the stream unrecorded."""
+        with self._queueing:
+            self._is_urgent = True
+            self._queueing.notify()
+        if self._overdue is None or self._overdue.done():  # else the store is stuck, and each stream would wait again
+            self._overdue = next(iter(concurrent.futures.wait([closed], _CANCELLED_CLOSE_WAIT).not_done), None)
+
+    def _enqueue(self, job: _Job) -> _Job:
+        job.done.set_running_or_notify_cancel()  # so that it is done even if its caller is cancelled
+        with self._queueing:
+            if not self._has_thread:
+                threading.Thread(target=self._work, name="ssepipe-store", daemon=True).start()
+                self._has_thread = True
+            self._jobs.append(job)
+            if len(self._jobs) == 1 or self._has_gathered():
+                self._queueing.notify()
+        return job
+
+    def _has_gathered(self) -> bool:
+        return self._is_urgent or len(self._jobs) >= len(self._open)
+
+    def _work(self) -> None:
+        while (jobs := self._next_jobs()) is not None:
             with self._lock:
-                ready = [first, *filter(None, (jobs.get() for _ in range(jobs.qsize())))]
-                self._do(ready)
-            for job in ready:
-                with suppress(RuntimeError):  # its event loop has been closed
-                    job.done.set_result(None)
-            del first, ready, job  # they hold whole answers
+                if self._session and not jobs:
+                    self._session.check()
+                self._commit([(job, job.stream) for job in jobs if job.stream])
+                outcomes = self._open_all([job for job in jobs if not (job.stream or job.closes)])
+                self._finish()
+            _answer(jobs, outcomes)
+            jobs.clear()  # they hold whole answers
 
-    def _do(self, jobs: list[_Job]) -> None:
-        for job in jobs:
+    def _next_jobs(self) -> list[_Job] | None:
+        """Those that share a commit. None ends the thread."""
+        with self._queueing:
+            if not (self._jobs or self._open):
+                self._has_thread = False
+                return None
+            if self._queueing.wait_for(lambda: self._jobs, _CHECK_EVERY if self.outage else None):
+                self._queueing.wait_for(self._has_gathered, min(len(self._open) * _GATHER_PER_STREAM, _LONGEST_GATHER))
+            jobs, self._jobs, self._is_urgent = self._jobs, [], False
+            return jobs
+
+    def _commit(self, jobs: list[tuple[_Job, OpenStream]]) -> None:
+        for job, stream in jobs:
             try:
-                if not job.stream.failure:
+                if job.add and not stream.failure:
                     job.add()
             except Exception as error:
-                job.stream.failure = error
+                stream.failure = error
         # Streams of an earlier session have all failed with it.
-        if streams := [stream for stream in dict.fromkeys(job.stream for job in jobs) if not stream.failure]:
+        if streams := [stream for stream in dict.fromkeys(stream for _, stream in jobs) if not stream.failure]:
             streams[0].session.commit(streams)
-        for stream in (job.stream for job in jobs if job.closes):
-            stream.session.release(stream)
-            self._open.pop(stream.stream_id, None)
-        self._finish()
+        for job, stream in jobs:
+            if job.closes:
+                stream.session.release(stream)
+                self._open.pop(stream.stream_id, None)
+
+    def _open_all(self, jobs: list[_Job]) -> "dict[_Job, Stored | Exception | None]":
+        outcomes: dict[_Job, Stored | Exception | None] = {job: Busy() for job in jobs}
+        if not (wanted := {job.stream_id: job for job in reversed(jobs) if job.stream_id not in self._open}):
+            return outcomes
+        try:
+            if self._session is None or self._session.ended:
+                self._session = self._start_session()
+            for stream, stored in self._session.open(list(reversed(wanted))):
+                job = wanted[stream.stream_id]
+                job.stream = self._open[stream.stream_id] = stream
+                outcomes[job] = stored
+        except Exception as error:
+            return dict.fromkeys(jobs, error)
+        return outcomes
 
     def _finish(self) -> None:
-        if self._open or self._users:
-            return
-        if self._session:
+        if self._session and not (self._open or self._users):
             self._session.end()
-        if self._jobs:
-            self._jobs.put(None)
-        self._session = self._jobs = None
+            self._session = None
+
+
+def _answer(jobs: list[_Job], opened: "dict[_Job, Stored | Exception | None]") -> None:
+    for job in jobs:
+        outcome = opened.get(job, job.stream.failure if job.stream else None)
+        with suppress(RuntimeError):  # its event loop has been closed
+            job.done.set_exception(outcome) if isinstance(outcome, Exception) else job.done.set_result(outcome)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -13,15 +14,28 @@ from ssepipe.operators.answer.timeline import Span
 from ssepipe.sinks.tables import run_records, schema
 from ssepipe.sinks.tables.records import Records, fields, usage_fields
 from ssepipe.sinks.tables.schema import FORMAT_VERSION, Row, Table
-from ssepipe.sinks.tables.values import cell
+from ssepipe.sinks.tables.values import TO_CELL, storable
 
 _BETWEEN_DOCUMENTS = "\n\n"
 
 
 def result_rows(table: Table, result: Result) -> list[Row]:
     """The rows that one of `RESULT_TABLES` has for this result."""
-    records = ({"stream_id": result.stream_id, **record} for record in _RECORDS[table](result))
-    return [tuple(cell(column.type, record.get(column.name)) for column in table.columns) for record in records]
+    empty, converters = [storable(result.stream_id), *[None] * (len(table.columns) - 1)], _converters(table)
+    rows = []
+    for record in _RECORDS[table](result):
+        row = empty.copy()
+        for name, value in record.items():
+            if value is not None:
+                index, convert = converters[name]
+                row[index] = convert(value)
+        rows.append(tuple(row))
+    return rows
+
+
+@cache
+def _converters(table: Table) -> dict[str, tuple[int, Callable[[Any], Any]]]:
+    return {column.name: (index, TO_CELL[column.type]) for index, column in enumerate(table.columns)}
 
 
 def _results(result: Result) -> Records:

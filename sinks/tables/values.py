@@ -27,7 +27,7 @@ class Type(StrEnum):
 
 def storable(text: str) -> str:
     """U+FFFD stands in for each NUL and lone surrogate. It is one character too, so offsets still hold."""
-    return json_text.whole_characters(text).replace("\0", "\ufffd")
+    return (text if text.isascii() else json_text.whole_characters(text)).replace("\0", "\ufffd")
 
 
 def timestamp(seconds: float) -> str:
@@ -36,7 +36,7 @@ def timestamp(seconds: float) -> str:
 
 def cell(kind: Type, value: object) -> Any:
     """None if the value does not fit the type: nothing is coerced, and the log has the original."""
-    return None if value is None else _CELLS[kind](value)
+    return None if value is None else TO_CELL[kind](value)
 
 
 def _text(value: object) -> str | None:
@@ -71,7 +71,7 @@ def _plain(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-_CELLS: dict[Type, Callable[[Any], object]] = {
+TO_CELL: dict[Type, Callable[[Any], object]] = {
     Type.TEXT: _text,
     Type.INTEGER: _integer,
     Type.FLOAT: _float,

@@ -33,8 +33,8 @@ class Jsonl(LocalStore):
 
     commits_atomically = False
 
-    def open(self, stream: StreamInfo) -> Stored | None:
-        stored = super().open(stream)
+    async def open(self, stream: StreamInfo) -> Stored | None:
+        stored = await super().open(stream)
         if stored is None or stored.info.dialect:
             return stored
         # Only its log is here, so the caller knows more of it. A log of format 1 does not say what it answers.

@@ -26,6 +26,6 @@ if __name__ == "__main__":
     for line in sys.stdin:
         if not (child := os.fork()):
             die_after(int(line), sys.modules[type(sink).__module__]._Connection)
-            sink.open(ssepipe.StreamInfo(stream_id="question"))
+            ssepipe.wait(sink.open(ssepipe.StreamInfo(stream_id="question")))
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

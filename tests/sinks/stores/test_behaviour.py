@@ -317,7 +317,7 @@ async def test_a_cancelled_stream_lets_go_of_its_lock(target, sse_server, novo):
     assert logged(target, "run_sample") == sse_server.transcript("run_sample").chunks
 
 
-@pytest.mark.parametrize(("owner", "step"), [(SQLite, "open"), (OpenStream, "add_batch"), (OpenStream, "add_result")])
+@pytest.mark.parametrize(("owner", "step"), [(Session, "open"), (OpenStream, "add_batch"), (OpenStream, "add_result")])
 def test_a_loop_that_shuts_down_leaves_no_stream_locked(owner, step, new_target, sse_server, novo, monkeypatch):
     target, reached, original = new_target("sqlite"), threading.Event(), getattr(owner, step)
 

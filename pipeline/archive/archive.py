@@ -102,7 +102,7 @@ class Archive:
 
         Like the stream itself, it raises a `StreamError` at the end unless the answer is whole.
         """
-        return Stream.of_chunks(following(self._log_reader, str(stream_id), self._rebuilder))
+        return following(self._log_reader, str(stream_id), self._rebuilder)
 
     def changes(self, since: int | None = None) -> Changes:
         """What an incremental load must read. `since` is an earlier call's `point`; without it, everything is new."""

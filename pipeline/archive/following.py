@@ -17,6 +17,7 @@ from ssepipe.operators.core.notices import Done, Restoring
 from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.values.status import Outcome
 from ssepipe.stream.history import History, emit_entries, recorded_error
+from ssepipe.stream.piped_run import PipedRun
 from ssepipe.stream.run import Run
 from ssepipe.stream.sharing import SharedRun
 from ssepipe.stream.stream import Stream
@@ -61,10 +62,12 @@ async def followed_stream(reader: LogReader, stream_id: str, rebuilder: Rebuilde
     return Stream(SharedRun(run))
 
 
-def following(reader: Callable[[], LogReader], stream_id: str, rebuilder: Rebuilder) -> Observable[Chunk]:
-    """Each subscription follows the stream from its beginning. `reader` is called on its event loop."""
+def following(reader: Callable[[], LogReader], stream_id: str, rebuilder: Rebuilder) -> Stream:
+    """The same, as a stream that can be had at once. `reader` is called on its event loop."""
 
     async def produce(emit: Emit[Observable[Chunk]], context: Context) -> None:
         emit([await followed_stream(reader(), stream_id, rebuilder)])
 
-    return produced_by(produce).pipe(ops.merge_all())
+    run = PipedRun(produced_by(produce).pipe(ops.merge_all()), None)
+    run.progress.update(stream_id=stream_id)
+    return Stream(SharedRun(run))

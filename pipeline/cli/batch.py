@@ -81,14 +81,14 @@ async def run_batch(
     finally:
         if client.last_batch:
             if output is Output.JSON or not (stored or reports):
-                _print_answers(client.last_batch, output)
+                print_answers(client.last_batch, output)
             _say_outcome(client.last_batch)
             for report in reports:
                 client.last_batch.save(report)
     return min(filter(None, (Exit[status.name] for status in results.counts)), default=Exit.COMPLETED)
 
 
-def _print_answers(results: Results, output: Output) -> None:
+def print_answers(results: Results, output: Output) -> None:
     console = Console()
     for number, result in enumerate(results, 1):
         if output is Output.JSON:

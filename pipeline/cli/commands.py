@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ssepipe.cli import archive
 from ssepipe.cli import options as o
 from ssepipe.cli.askers import asker
 from ssepipe.cli.exits import Exit, run
@@ -21,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(archive.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -36,10 +36,16 @@ def say(message: str) -> None:
 def run(command: Callable[[], Coroutine[Any, Any, Exit]]) -> NoReturn:
     import asyncio
 
+    run_blocking(lambda: asyncio.run(_until_terminated(command())))
+
+
+def run_blocking(command: Callable[[], Exit]) -> NoReturn:
+    import asyncio
+
     from ssepipe.operators.values.errors import StreamError
 
     try:
-        code = asyncio.run(_until_terminated(command()))
+        code = command()
         sys.stdout.flush()
     except asyncio.CancelledError:
         code = Exit.TERMINATED

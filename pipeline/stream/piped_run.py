@@ -66,7 +66,8 @@ class PipedRun(Run):
 
     def _resume(self, history: History) -> None:
         upstream, stored = self._upstream, history.info
-        assert upstream  # else the stream's name is new
+        if upstream is None:
+            raise UsageError("a store holds a stream of this name already")
         if history.count and not stored.processed:
             self._read_through_operators(history, upstream)
         elif upstream.spec.is_settled_by(history):

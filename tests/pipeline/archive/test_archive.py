@@ -300,7 +300,7 @@ async def test_a_follower_gets_the_answer_that_the_writer_gets(piped, target, ss
     result = await writing
     assert result.citations
     assert (live, live.thread_id, live_text) == (result, result.thread_id, result.text)
-    assert await archive.follow("k").result() == result
+    assert (late := await archive.follow("k").result(), late.stream_id) == (result, "k")
 
 
 @pytest.mark.parametrize("faults", [[Cut(frames=30), Refuse(404)], [Refuse(404)]])

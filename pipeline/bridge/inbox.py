@@ -2,18 +2,19 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from threading import get_ident
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from reactivex import Observable
-from reactivex.scheduler.eventloop import AsyncIOScheduler
+import attrs
+from reactivex import Observable, Observer, abc
+from reactivex.scheduler.eventloop import AsyncIOThreadSafeScheduler
 
 from ssepipe.bridge.blocking import running_loop
 from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
-from ssepipe.operators.core.stage import connect
+from ssepipe.operators.core.stage import Batched, Receiver, connect
 from ssepipe.operators.one_answer import mark_fallbacks
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class _Inbox(Generic[T]):
 async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = False) -> AsyncGenerator[T, None]:
     inbox: _Inbox[T] = _Inbox()
     loop = asyncio.get_running_loop()
-    context = Context(AsyncIOScheduler(loop), inbox.gate)
+    context = Context(AsyncIOThreadSafeScheduler(loop), inbox.gate)
     inbox.gate.consumer = consumer
     subscription = connect(source, inbox, context)
     try:
@@ -86,6 +87,21 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
 def iterate(source: Observable[T]) -> AsyncGenerator[T, None]:
     """Iterate any observable. While the loop's body is busy, ssepipe's sources upstream stop reading."""
     return pull(mark_fallbacks(source), current_consumer())
+
+
+def back_on_loop(source: Observable[T]) -> Observable[T]:
+    """The same items on the subscriber's event loop, even if a stock operator has moved them to a thread."""
+
+    def attach(receiver: Receiver[T], context: Context) -> abc.DisposableBase:
+        loop, thread = asyncio.get_running_loop(), get_ident()
+
+        def on_loop(call: Callable[..., None]) -> Callable[..., Any]:
+            return lambda *args: call(*args) if get_ident() == thread else loop.call_soon_threadsafe(call, *args)
+
+        observer = Observer(on_loop(receiver.on_next), on_loop(receiver.on_error), on_loop(receiver.on_completed))
+        return connect(source, observer, attrs.evolve(context, scheduler=AsyncIOThreadSafeScheduler(loop)))
+
+    return Batched(attach)
 
 
 def current_consumer() -> object:

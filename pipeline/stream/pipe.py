@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from reactivex import Observable, abc
 
 from ssepipe.bridge.blocking import iterate_blocking, wait
-from ssepipe.bridge.inbox import current_consumer, pull
+from ssepipe.bridge.inbox import back_on_loop, current_consumer, pull
 from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.core.stage import Batched, connect
@@ -50,7 +50,7 @@ class Pipe(TypedPipe[T]):
 
     def __await__(self) -> Generator[Any, None, T]:
         with brief_interrupt():
-            return (yield from super().__await__())
+            return (yield from Observable.__await__(back_on_loop(self)))
 
     def __aiter__(self) -> AsyncGenerator[T, None]:
         return pull(self._for_iterating(), current_consumer())

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 from reactivex import Observable
 
+from ssepipe.bridge.inbox import back_on_loop
 from ssepipe.operators.chunks import Chunk, Origin, Restarted, Start
 from ssepipe.operators.chunks.changes import refreshed
 from ssepipe.operators.core.notices import Notice, Restoring
@@ -97,7 +98,7 @@ class PipedRun(Run):
     def _operators(self) -> tuple[Observable[Chunk], Stage[Any, Any]]:
         if self.served_from_store:
             return super()._operators()
-        chunks: Observable[Any] = self._items.pipe(translate(), lift(_Refresher))
+        chunks: Observable[Any] = back_on_loop(self._items).pipe(translate(), lift(_Refresher))
         if (history := self.history) and history.count:
             dialect = dialect_of_log(self._dialect_for(history.info), attrs.evolve(history.info, status=None))
             stored = history.frames().pipe(decode(dialect, limits=self.spec.limits))

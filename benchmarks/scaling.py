@@ -8,7 +8,9 @@ import json
 import sys
 import time
 
+import attrs
 import reactivex
+from reactivex import operators as ops
 from rich.console import Console
 
 import ssepipe
@@ -16,6 +18,7 @@ from ssepipe import operators as op
 from ssepipe.testing import cite, novo, paper, sources, text, tool
 
 STEP, END, FINISH = {"type": "start-step"}, novo("terminal", status="completed"), {"type": "finish"}
+START, RESET = {"type": "start"}, {"type": "reset-step"}
 
 
 def wire(chunks, numbered=False):
@@ -49,7 +52,7 @@ def stock(chunks, *extra, **options):
 
 
 def cited(chunks):
-    return to_end(pipeline(wire([*chunks, FINISH]), "vera", op.resolve_citations()))
+    return to_end(pipeline(wire([START, *chunks, FINISH]), "vera", op.resolve_citations()))
 
 
 def agent(chunks):
@@ -85,7 +88,7 @@ def after(method, *arguments):
 
 
 def terminal_view(n):
-    body = wire([*claims(n), FINISH])
+    body = wire([START, *claims(n), FINISH])
 
     async def show():
         console = Console(file=io.StringIO(), force_terminal=True, width=100, height=40)
@@ -96,6 +99,31 @@ def terminal_view(n):
 
 def withdrawn(k):
     return [STEP, *text("gone", id="t"), novo("model-step-restart", supersededTextIds=["t"]), *text("kept", id="t")]
+
+
+def redacted(chunks, pattern=r"MRN-\d+"):
+    return to_end(pipeline(wire([START, *chunks, FINISH]), "vera", op.resolve_citations(), op.redact(pattern)))
+
+
+def counted(chunks, *operators):
+    async def run():
+        await ssepipe.replay(io.BytesIO(body), "ai-sdk").pipe(*operators).count()
+
+    body = wire([START, *chunks, FINISH])
+    return lambda: asyncio.run(run())
+
+
+async def same(item):
+    return item
+
+
+def shortened(chunk):
+    return attrs.evolve(chunk, delta=chunk.delta.replace("Do ", "")) if chunk.type == "text-delta" else chunk
+
+
+def moved_claims(n):
+    chunks = [sources(paper(1)), *text(*(f"Do {cite(f'step {k}.', 1)} " for k in range(n))), FINISH]
+    return to_end(pipeline(wire([START, *chunks]), "vera", op.resolve_citations(), ops.map(shortened)))
 
 
 KINDS = {
@@ -113,6 +141,21 @@ KINDS = {
         1000,
         lambda n: cited([*text(*(cite("a", k) for k in range(n))), *map(sources, map(paper, range(n)))]),
     ),
+    "one tag, late sources": (500, lambda n: cited([*text(cite("a", *range(n))), *map(sources, map(paper, range(n)))])),
+    "tags after a backtick": (1000, lambda n: cited(text("`", *["<li>5</li>"] * n))),
+    "moved citations": (1000, moved_claims),
+    "redact": (5000, lambda n: redacted(text(*["some ", "words ", "for MR", "N-12", "3. "] * (n // 5)))),
+    "redact citations": (1000, lambda n: redacted(claims(n), "this")),
+    "redact one long match": (5000, lambda n: redacted(text("MRN-", *"1" * n))),
+    "redact tool calls": (500, lambda n: redacted(each(n, lambda k: tool("t", {"a": "MRN-1"}, "<b>x</b>", id=str(k))))),
+    "sentences": (5000, lambda n: counted(text(*["Give ", "2.5 ", "mg ", "daily", ". "] * (n // 5)), op.sentences())),
+    "one endless sentence": (5000, lambda n: counted(text(*["e.g. word "] * n), op.sentences())),
+    "sentences withdrawn": (
+        500,
+        lambda n: counted(each(n, lambda k: [STEP, *text("A. "), STEP, *text("B. "), RESET]), op.sentences()),
+    ),
+    "snapshots": (10_000, lambda n: counted(text(*["word "] * n), op.snapshots(every=0.001))),
+    "map_async": (5000, lambda n: counted(text(*["word "] * n), op.map_async(same))),
     "one unfinished tag": (6000, lambda n: cited(text('<a b="', *"x" * n))),
     "many unfinished tags": (5000, lambda n: cited(text(*['<a b="'] * n))),
     "unclosed citations": (1000, lambda n: cited([sources(paper(1)), *text(*[cite("a", 1)[:-7]] * n)])),

@@ -7,7 +7,7 @@ from reactivex import compose
 
 from ssepipe.operators import chunks as c
 from ssepipe.operators.answer.citations.sentences import CONTEXT, sentence_ends
-from ssepipe.operators.answer.message.parts import TextPart
+from ssepipe.operators.answer.message.parts import Part
 from ssepipe.operators.answer.message.reducer import Reducer
 from ssepipe.operators.chunks.parts import part_of
 from ssepipe.operators.core.stage import Operator, Stage, lift
@@ -77,16 +77,16 @@ class _Sentences(Stage[c.Chunk, Sentence | SentencesWithdrawn]):
 
     def _start_over(self) -> None:
         self._reducer: Reducer | None = None  # knows which parts a withdrawal reaches
-        self._parts: dict[TextPart, _Splitter] = {}
-        self._unfinished: dict[TextPart, _Splitter] = {}
+        self._parts: dict[Part, _Splitter] = {}
+        self._withdrawn: list[Part] = []
+        self._unfinished: dict[Part, _Splitter] = {}
 
     def feed(self, chunks: list[c.Chunk], out: list[Sentence | SentencesWithdrawn]) -> None:
         for chunk in chunks:
             if not isinstance(chunk, c.Chunk):
                 raise UsageError(f"sentences() needs chunks, not {type(chunk).__name__}")
             self._origin = origin = chunk.origin or self._origin
-            retires_ids = bool(origin and origin.progress.dialect.retires_ids)
-            reducer = self._reducer = self._reducer or Reducer(lambda problem: None, None, retires_ids=retires_ids)
+            reducer = self._reducer or self._new_reducer()
             if isinstance(chunk, c.TextDelta):
                 part = reducer.open_part("text", chunk.id)
                 if part not in self._parts:
@@ -102,16 +102,24 @@ class _Sentences(Stage[c.Chunk, Sentence | SentencesWithdrawn]):
                 # A part also ends where a token limit cut it. Only what follows shows that it did not.
                 self._flush_ended(out, surely=not isinstance(chunk, c.TextEnd | c.ReasoningEnd))
 
+    def _new_reducer(self) -> Reducer:
+        retires_ids = bool(self._origin and self._origin.progress.dialect.retires_ids)
+        self._reducer = Reducer(lambda problem: None, None, retires_ids=retires_ids)
+        self._reducer.on_withdrawn = self._withdrawn.append
+        return self._reducer
+
     def _flush_ended(self, out: list[Sentence | SentencesWithdrawn], *, surely: bool) -> None:
         for part, splitter in list(self._unfinished.items()):
-            if part.fields["state"] == "done" and (surely or splitter.looks_finished):
+            if self._reducer and not self._reducer.is_open(part) and (surely or splitter.looks_finished):
                 self._unfinished.pop(part).flush(out)
 
     def _withdraw(self, chunk: c.Chunk, out: list[Sentence | SentencesWithdrawn]) -> None:
         withdrawn: list[Sentence] = []
-        for part in [part for part in self._parts if part.withdrawn or isinstance(chunk, c.Restarted)]:
-            withdrawn += self._parts.pop(part).delivered
-            self._unfinished.pop(part, None)
+        for part in list(self._parts) if isinstance(chunk, c.Restarted) else self._withdrawn:
+            if splitter := self._parts.pop(part, None):
+                withdrawn += splitter.delivered
+                self._unfinished.pop(part, None)
+        self._withdrawn.clear()
         if withdrawn:
             out.append(SentencesWithdrawn(withdrawn, origin=self._origin))
         if isinstance(chunk, c.Restarted):

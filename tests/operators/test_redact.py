@@ -215,3 +215,16 @@ async def test_a_fallback_replaces_text_that_was_held():
         stream = vera(url).ask("q").pipe(ops.catch(lambda *_: vera(url).ask("MRN-45?")))
         answer = await stream.pipe(op.redact(MRN, "[id]"), op.assemble())
     assert (answer.text, answer.info.question) == ("For [id], rest", "[id]?")
+
+
+@pytest.mark.parametrize(("resumed", "status"), [(WHOLE, "completed"), (Reply(status=204), "incomplete")])
+async def test_a_rerun_of_a_cut_answer_fetches_it_and_never_asks_again(resumed, status, tmp_path):
+    store = tmp_path / "s.sqlite"
+    cut_short = Reply(wire(START, KNOWN, *text_block("For MRN-1", closed=False)), end="cut")
+    async with serving(lambda n, _: [cut_short, resumed][n]) as (url, seen):
+        for _ in range(2):
+            answer = await vera(url).ask("MRN-45?", key="k").pipe(op.redact(MRN, "[id]")).into(store, check=False)
+    assert [method for method, *_ in seen] == ["POST", "GET"]
+    assert (answer.status, answer.text) == (status, "For [id], rest" if resumed is WHOLE else "For [id]")
+    assert (answer.info.question, ssepipe.load(store, "k")) == ("[id]?", answer)
+    assert "MRN" not in dump(store)

@@ -67,6 +67,12 @@ parse_short_tag = lru_cache(maxsize=4096)(parse_tag)
 """`parse_tag` with a cache, for tags up to `LONGEST_CACHED` characters."""
 
 
+@lru_cache(maxsize=4096)
+def is_tag_start(text: str) -> bool:
+    """Whether all of a short `text` is the start of a tag, without its end."""
+    return text[-1] != ">" and _TAG_OR_START.fullmatch(text) is not None
+
+
 def without_half_tag(text: str) -> str:
     """`text` without the start of a known tag at its end, which a cut left and is no word of the answer."""
     before, bracket, rest = text.rpartition("<")

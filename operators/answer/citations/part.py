@@ -10,6 +10,7 @@ from ssepipe.operators.answer.citations.markup import (
     OWN_TAGS,
     PASSAGES,
     Tag,
+    is_tag_start,
     parse_short_tag,
     parse_tag,
     split_at_tags,
@@ -24,6 +25,7 @@ from ssepipe.operators.values.errors import LimitExceeded
 _DEEPEST = 8
 _LONGEST_NAME = 40
 _NUMBERS = Gap.NUMBERS
+_new = object.__new__
 _ALWAYS_RESCANNED = 2048  # longer held text is scanned again only as it grows by an eighth, to stay linear
 
 
@@ -47,6 +49,7 @@ class MarkedPart:
         self._previous: MarkedPart | None = None
         self._held = ""  # from a "<" on, while its meaning depends on what follows
         self._rescan_at = 0
+        self._short = min(limit, LONGEST_CACHED)
         self._measured = self._length = 0  # the length of the first `_measured` pieces
         self._spans: dict[str, list[_OpenSpan]] = {name: [] for name in ("cite", *PASSAGES)}
         self._gap: Gap | None = None  # left by the tags since the last piece
@@ -63,11 +66,13 @@ class MarkedPart:
     def feed(self, chunk: TextDelta, out: list[Chunk], final: bool = False) -> None:
         """Append to `out` the text that is certain by now, and then its marks. If `final`, no more text comes."""
         text = self._held + chunk.delta
-        pieces, first_piece, first_mark = self.pieces, len(self.pieces), len(out)
-        try:
-            if len(text) < self._rescan_at and not final:
+        if self._held and not final and chunk.provider_metadata is None:
+            size = len(text)
+            if size < self._rescan_at or (size <= self._short and is_tag_start(text)):
                 self._held = text
                 return
+        pieces, first_piece, first_mark = self.pieces, len(self.pieces), len(out)
+        try:
             self._held, self._rescan_at = "", 0
             tokens = split_at_tags(text)
             last, index, at = len(tokens) - 1, 0, 0
@@ -100,7 +105,11 @@ class MarkedPart:
             self.idle = not (self._held or self._gap)
             if len(pieces) > first_piece or chunk.provider_metadata is not None:
                 delta = "".join(pieces[first_piece:])
-                out.insert(first_mark, TextDelta(self.id, delta, chunk.provider_metadata, cursor=chunk.cursor))
+                new = _new(TextDelta)  # in half the time of its constructor
+                new.id, new.delta, new.provider_metadata = self.id, delta, chunk.provider_metadata
+                new.cursor, new.origin = chunk.cursor, chunk.origin
+                new.payload, new.event_id, new.mistyped = b"", None, ()
+                out.insert(first_mark, new)
 
     def close(self, out: list[Chunk], *, cut: bool = False) -> None:
         """End the part. If it was `cut`, half a tag is dropped and half a claim is not cited."""
@@ -207,10 +216,10 @@ class MarkedPart:
         mark = Cited(self.id, self._number, start, start + len(claim), claim, [])
         self._linker.link(mark, tag.source_ids, tag.name != "cite", marks)
 
-    def _recent(self, piece: int) -> str:
+    def _recent(self, piece: int, *, one_line: bool = False) -> str:
         """Up to `LOOK_BACK` characters before a piece."""
         recent = ""
-        while piece > 0 and len(recent) < LOOK_BACK:
+        while piece > 0 and len(recent) < LOOK_BACK and not (one_line and "\n" in recent):
             recent = "".join([text[-LOOK_BACK:] for text in self.pieces[max(piece - 64, 0) : piece]]) + recent
             piece -= 64
         return recent[-LOOK_BACK:]
@@ -222,7 +231,7 @@ class MarkedPart:
 
     def _in_table_row(self) -> bool:
         """A line break would end a row of a Markdown table."""
-        return "|" in self._recent(len(self.pieces)).rpartition("\n")[2]
+        return "|" in self._recent(len(self.pieces), one_line=True).rpartition("\n")[2]
 
     def _offset(self) -> int:
         self._length += sum(map(len, self.pieces[self._measured :]))

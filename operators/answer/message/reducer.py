@@ -18,6 +18,7 @@ class Reducer:
     def __init__(self, report: Callable[[str], None], continues: Json | None, *, retires_ids: bool) -> None:
         self._retires_ids = retires_ids
         self.id = ""
+        self.on_withdrawn: Callable[[Part], object] = lambda part: None
         self.texts: list[TextPart] = []  # every text part that a chunk opened, withdrawn ones too
         self._metadata: Any = None
         self.parts: list[Part] = []
@@ -60,6 +61,9 @@ class Reducer:
             if type(chunk) in _TOOL_HANDLERS
             else []
         )
+
+    def is_open(self, part: Part) -> bool:
+        return part in self._open.values()
 
     def _new_part(self, kind: str, part_id: str) -> TextPart:
         part = TextPart({"type": kind, "state": "streaming"})
@@ -134,10 +138,14 @@ class Reducer:
             fields = self.parts[self._step_starts[step - 1]].fields
             fields[name] = [*fields.get(name, ()), *values]
 
+    def _withdraw(self, part: Part) -> None:
+        part.withdrawn = True
+        self.on_withdrawn(part)
+
     def _reset_step(self, _: c.ResetStep) -> None:
         first = self._step_starts[-1] + 1 if self._step_starts else 0
         for part in self.parts[first:]:
-            part.withdrawn = True
+            self._withdraw(part)
         del self.parts[first:]
         self._open.clear()
         self._tools.forget_inputs()
@@ -148,7 +156,7 @@ class Reducer:
         if (call := self._tools.latest(part_id)) and call.step >= step:
             parts = {**(parts if call.step == step else {}), "tool": call}
         if part := parts.get(kind):
-            part.withdrawn = True
+            self._withdraw(part)
             self._open.pop((kind, part_id), None)
 
     def _continue(self, message: Json) -> None:

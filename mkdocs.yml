@@ -11,7 +11,7 @@ theme:
 
 nav:
   - Quick start: index.md
-  - Operators: operators.md
+  - Compose: operators.md
   - Services:
       - Vera: vera.md
       - Novo: novo.md

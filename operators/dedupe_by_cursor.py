@@ -10,7 +10,7 @@ from ssepipe.operators.chunks import Chunk, Event, Origin, Restarted, Start, Tex
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import Frame
 from ssepipe.operators.core.notices import Notice, ReadingFile, Responded, Restoring
-from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.core.stage import Stage, Transparent, lift
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import Dialect
 from ssepipe.operators.state.identity import another_answer
@@ -167,7 +167,7 @@ class Deduper(Stage[Any, Any]):
 
 def dedupe_by_cursor(
     dialect: Dialect | str | None = None, *, after: int | None = None, limits: Limits = LIMITS
-) -> Operator[T, T]:
+) -> Transparent:
     """Drop frames or chunks that were already delivered, and complete at the end of the answer.
 
     Only a proven repeat is dropped. Where the dialect promises ordered cursors, or with `after`, only a higher cursor

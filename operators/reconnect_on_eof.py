@@ -8,7 +8,7 @@ from reactivex.disposable import Disposable, SerialDisposable, SingleAssignmentD
 
 from ssepipe.operators.core.context import Connection, Context
 from ssepipe.operators.core.notices import Done, Notice, Reconnecting, Requesting, Responded
-from ssepipe.operators.core.stage import Batched, Operator, Receiver, connect, lift
+from ssepipe.operators.core.stage import Batched, Receiver, Transparent, connect, lift
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import PLAIN, Dialect
@@ -146,7 +146,7 @@ def reconnect_on_eof(
     retry: Retry = RETRY,
     limits: Limits = LIMITS,
     sent_before: bool = False,
-) -> Operator[T, T]:
+) -> Transparent:
     """Resume whenever a connection ends before the answer does. Follow it with `dedupe_by_cursor`.
 
     After `decode` it resumes as the dialect says. After `frame` alone it acts like a browser: it sends

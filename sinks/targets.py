@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
@@ -16,7 +16,12 @@ from ssepipe.sinks.base import Sink, is_store
 from ssepipe.sinks.forks import in_each_child
 from ssepipe.sinks.writing.calls import EachChunk
 
-Target = Sink | str | os.PathLike[str] | Callable[[Any], object]
+
+class _Writes(Protocol):
+    def write(self, batch: Any, /) -> Any: ...
+
+
+Target = _Writes | str | os.PathLike[str] | Callable[[Any], object]
 
 # Module and class for each suffix and scheme. Modules are imported on use, as most need an extra.
 _BY_SUFFIX = {

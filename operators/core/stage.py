@@ -19,6 +19,12 @@ B = TypeVar("B")
 Operator = Callable[[Observable[A]], Observable[B]]
 
 
+class Transparent(Protocol):
+    """An operator that keeps the item type, whatever that is."""
+
+    def __call__(self, source: Observable[A], /) -> Observable[A]: ...
+
+
 class Receiver(Protocol[A]):
     """An observer of lists. It may keep a list, but must not change it."""
 
@@ -82,7 +88,7 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         """Called first. Returns the context to hand upstream."""
         return context
 
-    def feed(self, items: list[A], out: list[B]) -> None:
+    def feed(self, items: list[A], out: list[B], /) -> None:
         """Called with the items of each network read. Append what they yield to `out`."""
         raise NotImplementedError
 

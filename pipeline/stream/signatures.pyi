@@ -24,7 +24,7 @@ from reactivex.typing import (
     RelativeTime,
 )
 
-from ssepipe.operators.core.stage import Batched
+from ssepipe.operators.core.stage import Batched, Operator
 from ssepipe.stream.pipe import Pipe
 
 A = TypeVar("A")
@@ -43,69 +43,76 @@ class TypedPipe(Batched[T]):
     @overload
     def pipe(self) -> Pipe[T]: ...
     @overload
-    def pipe(self, op1: Callable[[Pipe[T]], ConnectableObservable[R]], /) -> ConnectableObservable[R]: ...
-    @overload
-    def pipe(self, op1: Callable[[Pipe[T]], Observable[R]], /) -> Pipe[R]: ...
-    @overload
-    def pipe(self, op1: Callable[[Pipe[T]], Future[R]], /) -> Future[R]: ...
+    def pipe(self, op1: Callable[[Observable[T]], ConnectableObservable[R]], /) -> ConnectableObservable[R]: ...
     @overload
     def pipe(
-        self, op1: Callable[[Pipe[T]], A], op2: Callable[[A], ConnectableObservable[R]], /
+        self, op1: Operator[T, A], op2: Callable[[Observable[A]], ConnectableObservable[R]], /
     ) -> ConnectableObservable[R]: ...
     @overload
-    def pipe(self, op1: Callable[[Pipe[T]], A], op2: Callable[[A], Observable[R]], /) -> Pipe[R]: ...
+    def pipe(self, op1: Operator[T, R], /) -> Pipe[R]: ...
     @overload
-    def pipe(self, op1: Callable[[Pipe[T]], A], op2: Callable[[A], Future[R]], /) -> Future[R]: ...
+    def pipe(self, op1: Operator[T, A], op2: Operator[A, R], /) -> Pipe[R]: ...
+    @overload
+    def pipe(self, op1: Operator[T, A], op2: Operator[A, B], op3: Operator[B, R], /) -> Pipe[R]: ...
     @overload
     def pipe(
-        self, op1: Callable[[Pipe[T]], A], op2: Callable[[A], B], op3: Callable[[B], Observable[R]], /
+        self, op1: Operator[T, A], op2: Operator[A, B], op3: Operator[B, C], op4: Operator[C, R], /
+    ) -> Pipe[R]: ...
+    @overload
+    def pipe(
+        self, op1: Operator[T, A], op2: Operator[A, B], op3: Operator[B, C], op4: Operator[C, D], op5: Operator[D, R], /
     ) -> Pipe[R]: ...
     @overload
     def pipe(
         self,
-        op1: Callable[[Pipe[T]], A],
-        op2: Callable[[A], B],
-        op3: Callable[[B], C],
-        op4: Callable[[C], Observable[R]],
+        op1: Operator[T, A],
+        op2: Operator[A, B],
+        op3: Operator[B, C],
+        op4: Operator[C, D],
+        op5: Operator[D, E],
+        op6: Operator[E, R],
         /,
     ) -> Pipe[R]: ...
     @overload
     def pipe(
         self,
-        op1: Callable[[Pipe[T]], A],
-        op2: Callable[[A], B],
-        op3: Callable[[B], C],
-        op4: Callable[[C], D],
-        op5: Callable[[D], Observable[R]],
+        op1: Operator[T, A],
+        op2: Operator[A, B],
+        op3: Operator[B, C],
+        op4: Operator[C, D],
+        op5: Operator[D, E],
+        op6: Operator[E, F],
+        op7: Operator[F, R],
         /,
     ) -> Pipe[R]: ...
     @overload
     def pipe(
         self,
-        op1: Callable[[Pipe[T]], A],
-        op2: Callable[[A], B],
-        op3: Callable[[B], C],
-        op4: Callable[[C], D],
-        op5: Callable[[D], E],
-        op6: Callable[[E], Observable[R]],
+        op1: Operator[T, A],
+        op2: Operator[A, B],
+        op3: Operator[B, C],
+        op4: Operator[C, D],
+        op5: Operator[D, E],
+        op6: Operator[E, F],
+        op7: Operator[F, Any],
         /,
-    ) -> Pipe[R]: ...
+        *more: Callable[[Any], Any],
+    ) -> Pipe[Any]: ...
     @overload
     def pipe(
         self,
-        op1: Callable[[Pipe[T]], A],
-        op2: Callable[[A], B],
-        op3: Callable[[B], C],
-        op4: Callable[[C], D],
-        op5: Callable[[D], E],
-        op6: Callable[[E], F],
-        op7: Callable[[F], Observable[R]],
+        op1: Callable[[Observable[T]], ConnectableObservable[A]],
+        op2: Callable[[ConnectableObservable[A]], Observable[R]],
         /,
     ) -> Pipe[R]: ...
     @overload
-    def pipe(self: _Replay, op1: Callable[[Observable[bytes]], Observable[R]], /) -> Pipe[R]: ...
+    def pipe(self, op1: Callable[[Observable[T]], Future[R]], /) -> Future[R]: ...
     @overload
-    def pipe(self: _Replay, op1: Callable[[Observable[bytes]], Any], /, *more: Callable[[Any], Any]) -> Pipe[Any]: ...
+    def pipe(self, op1: Operator[T, A], op2: Callable[[Observable[A]], Future[R]], /) -> Future[R]: ...
+    @overload
+    def pipe(self: _Replay, op1: Operator[bytes, R], /) -> Pipe[R]: ...
+    @overload
+    def pipe(self: _Replay, op1: Operator[bytes, Any], /, *more: Callable[[Any], Any]) -> Pipe[Any]: ...
     def amb(self, right_source: Observable[T]) -> Pipe[T]: ...
     def buffer(self, boundaries: Observable[Any]) -> Pipe[list[T]]: ...
     def buffer_with_count(self, count: int, skip: int | None = ...) -> Pipe[list[T]]: ...

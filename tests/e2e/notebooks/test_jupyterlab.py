@@ -3,6 +3,7 @@ import pytest
 from e2e.notebooks.lab import command, lab_page
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
+from support.paths import ROOT
 
 from ssepipe.testing import Quiet, answer, cite, paper, sources, text
 
@@ -86,3 +87,23 @@ def test_clicks_outlast_redraws_and_a_restart_leaves_a_true_view(sse_server, tmp
         page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         expect(live.locator(".sp-stale .sp-warning")).to_be_visible()
         expect(live).to_contain_text("It is not the whole answer.")
+
+
+@pytest.mark.browser
+def test_the_study_is_interrupted_and_goes_on_after_a_restart(sse_server, tmp_path):
+    sse_server.pace, sse_server.finish_after = 0.02, 0
+    notebook = (ROOT / "notebooks/2-batch.ipynb").read_text().replace("SAMPLE = True", "SAMPLE = False")
+    (tmp_path / "study.ipynb").write_text(notebook)
+    with lab_page(tmp_path, "study.ipynb", viewport={"width": 1280, "height": 1400}) as page:
+        command(page, "notebook:run-all-cells")
+        page.locator(".ssepipe-batch", has_text="completed").wait_for()
+        command(page, "notebook:interrupt-kernel")
+        page.get_by_text("ssepipe has stopped reading").wait_for()
+        asked, sse_server.pace = len(sse_server.requests), 0
+        assert asked < 36
+
+        page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        command(page, "notebook:run-all-cells")
+        table = page.locator(".ssepipe-batch", has=page.locator("table"))
+        assert "36 completed" in table.inner_text() and f"{asked} from the store" in table.inner_text()
+    assert len(sse_server.requests) == 36

@@ -11,6 +11,7 @@ import socket
 import sys
 import threading
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -63,7 +64,11 @@ def with_a_worker_killed(data, server, store, folder):
 
 def without_a_store(data, server):
     before = len(server.answers)
-    answers = ssepipe.ray.ask_many(data.from_items(["One?", "Two?"], override_num_blocks=1), ssepipe.Vera)
+    questions = data.from_items(["One?", "Two?"], override_num_blocks=1)
+    ray_options = {"num_cpus": 0.5, "concurrency": 1, "batch_size": 1}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*will be removed in Ray")
+        answers = ssepipe.ray.ask_many(questions, ssepipe.Vera, repeats=2, ray_options=ray_options)
     return {"rows": [len(answers.take_all()), len(answers.take_all())], "asked": len(server.answers) - before}
 
 

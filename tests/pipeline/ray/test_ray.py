@@ -69,7 +69,7 @@ def test_another_table_comes_from_the_store(facts):
 
 
 def test_without_a_store_reading_twice_asks_once(facts):
-    assert facts["without_a_store"] == {"rows": [2, 2], "asked": 2}
+    assert facts["without_a_store"] == {"rows": [4, 4], "asked": 4}
 
 
 def test_without_a_store_a_dead_worker_fails_the_job(facts):

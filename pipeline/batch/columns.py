@@ -11,7 +11,9 @@ from ssepipe.operators.values.errors import UsageError, printable
 QUESTION_NAMES = ("question", "questions", "prompt", "prompts", "query", "queries", "text")
 RUN_NAMES = ("run id", "run ids", "runid", "run", "runs")
 _ID_NAMES = ("id", "question id", "row id", "qid")
-_REPEAT = re.compile(r"(repeat|repetition|replicate|replication|rep|run|iteration|attempt)( (#|no|number|index))?")
+_REPEAT = re.compile(
+    r"(rep|repeat|repetition|replicat(e|ion)|run|iteration|attempt|trial|round|sample|seed)( (#|no|number|index))?"
+)
 _LONGEST_NAME = 3  # words
 
 

@@ -4,9 +4,10 @@ import contextlib
 import json
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -22,7 +23,7 @@ from ssepipe.sinks.tables.values import Type, cell
 _MISSING = {"", "na", "n/a", "nan", "nat", "<na>", "none", "null", "#n/a"}  # as data frame libraries read them
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_MOST_COMPARED = 64  # answers that an edited row is compared with
+_MOST_COMPARED = 8  # answers that an edited row is compared with, for each way of looking it up
 _MOST_DELETED = 3  # of identical rows, whose numbers are then missing
 
 _Shape = tuple[tuple[str, ...], str | None]  # the names of an answer's labels, and that of its id
@@ -73,10 +74,10 @@ class Search:
     def own_id(self) -> str:
         return next(iter(self.requests.values())).stream_id(self.question.digest, self.question.occurrence)
 
-    def wanted(self, shape: _Shape, *, exact: bool) -> dict[str, object]:
+    def wanted(self, shape: _Shape, agreeing: Collection[str]) -> dict[str, object]:
         """The labels that an answer of this shape must have. Those that only one side has decide nothing."""
         (names, id_name), question = shape, self.question
-        deciding = self.labels if exact else {*question.identity, id_name}
+        deciding = {*agreeing, *question.identity, id_name}
         wanted = {name: self.labels[name] for name in names if name in deciding and name in self.labels}
         if id_name and id_name not in wanted and (own := question.row.id_name) and own not in names:
             wanted[id_name] = self.labels.get(own)  # the id column has another name now
@@ -95,9 +96,9 @@ class _Pool:
         for answer in answers:
             self._shapes[tuple(answer.labels), answer.id_name].append(answer)
 
-    def fitting(self, search: Search, *, exact: bool) -> Iterator[deque[Answer]]:
+    def fitting(self, search: Search, agreeing: Collection[str]) -> Iterator[deque[Answer]]:
         """Those that share the most labels with the question come first."""
-        wishes = [(shape, search.wanted(shape, exact=exact)) for shape in self._shapes]
+        wishes = [(shape, search.wanted(shape, agreeing)) for shape in self._shapes]
         for shape, wanted in sorted(wishes, key=lambda wish: -len(wish[1])):
             if (index := self._indexes.get((shape, tuple(wanted)))) is None:
                 index = self._indexes[shape, tuple(wanted)] = defaultdict(deque)
@@ -129,22 +130,30 @@ class StoredAnswers:
             if (info := self.infos.get(search.own_id)) and not search.changed(answer := Answer.of(info)):
                 self._claim(search, answer, next(iter(search.requests)))
         for search in searches:
-            if not search.found and (first := next(self._free(search, exact=True), None)):
+            if not search.found and (first := next(self._free(search, search.labels), None)):
                 self._claim(search, *first)
         left = [search for search in searches if not search.found]
         alike = Counter(map(_kin, left))
-        for search in left:
+        for search in sorted(left, key=lambda s: [len(s.changed(answer)) for answer, _ in self._nearest(s)[:1]]):
             self._match_edited(search, alike[_kin(search)])
             alike[_kin(search)] -= 1
 
-    def _match_edited(self, search: Search, alike: int) -> None:
-        free = [pair for pair, _ in zip(self._free(search, exact=False), range(_MOST_COMPARED), strict=False)]
-        own_id = search.own_id
+    def _nearest(self, search: Search) -> list[tuple[Answer, str]]:
+        """The free answers with the fewest other labels first."""
+        free, own_id = dict(islice(self._free(search, ()), _MOST_COMPARED)), search.own_id
+        if len(free) == _MOST_COMPARED:  # too many to compare with all: look up by all labels but one, and by each
+            for name in search.labels:
+                for agreeing in (search.labels.keys() - {name}, {name}):
+                    free.update(islice(self._free(search, agreeing), _MOST_COMPARED))
         if not free and own_id in self.infos and own_id not in self._claimed:
             answer = Answer.of(self.infos[own_id])  # its labels no longer show what its id was made of
             if not set(search.changed(answer)).intersection(search.question.identity):
-                free = [(answer, next(iter(search.requests)))]
-        free.sort(key=lambda pair: (len(search.changed(pair[0])), pair[0].info.stream_id != own_id))
+                free[answer] = next(iter(search.requests))
+        return sorted(free.items(), key=lambda pair: (len(search.changed(pair[0])), pair[0].info.stream_id != own_id))
+
+    def _match_edited(self, search: Search, alike: int) -> None:
+        """`alike` counts the rows that are yet to be matched with the same answers, this one included."""
+        free = self._nearest(search)
         if len(free) > alike:
             best, second = free[0][0], free[1][0]
             differ = [name for name in search.changed(best) if best.labels[name] != second.labels.get(name)]
@@ -157,13 +166,14 @@ class StoredAnswers:
         if free:
             self._claim(search, *free[0])
 
-    def _free(self, search: Search, *, exact: bool) -> Iterator[tuple[Answer, str]]:
+    def _free(self, search: Search, agreeing: Collection[str]) -> Iterator[tuple[Answer, str]]:
+        """The unclaimed answers, with their wording, that have the question's identity and these of its labels."""
         for wording, asked in search.requests.items():
             if asked.fingerprint not in self._by_request:
                 continue
             if asked not in self._pools:
                 self._pools[asked] = _Pool(_answers_to(asked, wording, self._by_request[asked.fingerprint]))
-            for answers in self._pools[asked].fitting(search, exact=exact):
+            for answers in self._pools[asked].fitting(search, agreeing):
                 while answers and answers[0].info.stream_id in self._claimed:
                     answers.popleft()
                 yield from ((answer, wording) for answer in answers if answer.info.stream_id not in self._claimed)

@@ -169,7 +169,8 @@ class Runner:
             failure = error
         finally:
             result = stream.snapshot()
-            from_store = not responses and result.info.taken is not False and (result.info.started_at or began) < began
+            taken, is_older = result.info.taken, (result.info.started_at or began) < began
+            from_store = not responses and (is_older if taken is None else taken)
             self._progress.finish(result.status, from_store=from_store, is_extra=step.is_extra)
             if self._outbox:
                 self._outbox.put_nowait(result)

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import attrs
 
-from ssepipe.batch.design import ARM, Case, Design, Question
+from ssepipe.batch.design import Case, Design, Question
 from ssepipe.batch.dry_run import DryRun
 from ssepipe.batch.keys import Asked, RowKey
 from ssepipe.batch.matching import Search, StoredAnswers, comparable
@@ -112,8 +112,8 @@ class Study:
 
     def _number(self, question: Question) -> None:
         row, parts = question.row, [question.row.id, question.text]
-        if self._stored:  # so that processes that each have some of the rows never share an id
-            names = [*question.identity, *(name for name in question.declared if name == ARM)]
+        if self._stored:  # so that calls that run side by side, each with other rows or labels, share no stream id
+            names = [*question.identity, *question.declared]
             parts += [str(question.labels.get(name)) for name in names if name != row.id_name]
         question.digest = fingerprint(parts) if self._numbered else uuid.uuid4().hex
         question.occurrence = self._next_occurrence(question) if self._numbered else 0

@@ -9,6 +9,7 @@ from ssepipe.sinks.render.plain import one_line
 
 _MARKS = re.compile(r"\*\*|^ *(#+|[-*>]) ", re.MULTILINE)  # the Markdown that clutters an excerpt most
 _HEADINGS = re.compile(r"\A(\s*#+ .*\n)+(?=\s*\S)")
+_TABLE_ROWS = re.compile(r"^\|.*", re.MULTILINE)
 _EXCERPT = 600  # characters to look at
 
 
@@ -38,4 +39,5 @@ def gist(result: Result) -> str:
     whole = result.documents[0] if result.documents and not result.text.strip() else None
     text, citations = (whole.content, whole.citations) if whole else (result.text, result.citations)
     start = text.rfind("\n", 0, min(citation.start for citation in citations)) + 1 if citations else 0
-    return one_line(_MARKS.sub("", _HEADINGS.sub("", text[start : start + _EXCERPT])))
+    excerpt = _HEADINGS.sub("", text[start : start + _EXCERPT])
+    return one_line(_MARKS.sub("", _TABLE_ROWS.sub("", excerpt).strip() or excerpt))

@@ -29,13 +29,6 @@ from ssepipe.sinks.render.plain import one_line
 _MOST_NAMED = 10  # causes for which rows are not whole
 
 
-def labels_of(given: Sequence[str]) -> dict[str, str]:
-    pairs = [text.partition("=") for text in given]
-    if not all(name and sign for name, sign, _ in pairs):
-        raise typer.TyperException("--label takes NAME=VALUE")
-    return {name: value for name, _, value in pairs}
-
-
 def arms_of(given: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Each is NAME, NAME:OPTION=VALUE or NAME:{JSON}. A name that comes again adds to its arm."""
     arms: dict[str, dict[str, Any]] = {}
@@ -75,12 +68,12 @@ async def show_dry_run(counting: Awaitable[DryRun], output: Output) -> Exit:
 async def run_batch(
     client: Any, batch: Awaitable[Results], output: Output, *, stored: bool, reports: Sequence[str]
 ) -> Exit:
-    """Print what has arrived, however the batch ends. Answers that are `stored` or reported are only counted."""
+    """Print what has arrived, however the batch ends. Answers that are `stored` are only counted."""
     try:
         results = await batch
     finally:
         if client.last_batch:
-            if output is Output.JSON or not (stored or reports):
+            if output is Output.JSON or not stored:
                 print_answers(client.last_batch, output)
             _say_outcome(client.last_batch)
             for report in reports:

@@ -65,6 +65,7 @@ def ask(
         str | None, typer.Option("--id", metavar="ID", help="Names the question in a store, so that a rerun finds it.")
     ] = None,
     again: o.Again = False,
+    labels: o.Labels = None,
     into: o.Into = None,
     json: o.Json = False,
     chunks: o.Chunks = False,
@@ -100,7 +101,7 @@ def ask(
             thread=thread,
         )
         stored_as = {} if name is None else {"key": name, "again": again}
-        return await show(client.ask(question, **asked_with, **stored_as), output, into)
+        return await show(client.ask(question, labels=o.labels_of(labels), **asked_with, **stored_as), output, into)
 
     run(command)
 
@@ -177,9 +178,7 @@ def batch(
         list[str] | None,
         typer.Option("--arm", metavar="NAME[:OPTION=VALUE]", help="An arm, such as drugs:tools=drug. Repeatable."),
     ] = None,
-    labels: Annotated[
-        list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label for every row. Repeatable.")
-    ] = None,
+    labels: o.Labels = None,
     relabel: Annotated[bool, typer.Option("--relabel", help="Replace other values of labels in the store.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be sent.")] = False,
     again: o.Again = False,
@@ -212,7 +211,7 @@ def batch(
 ) -> None:
     """Ask every question in a file. With a store in --into, a rerun goes on where it stopped."""
     from ssepipe.cli.answers import Output
-    from ssepipe.cli.batch import arms_of, check_reports, labels_of, run_batch, show_dry_run
+    from ssepipe.cli.batch import arms_of, check_reports, run_batch, show_dry_run
     from ssepipe.clients.novo import Novo
 
     output = Output.chosen(json=json, plain=plain)
@@ -220,7 +219,7 @@ def batch(
     rows = io.BytesIO(sys.stdin.buffer.read()) if file == "-" else Path(file)
     options: dict[str, Any] = {"into": into, "concurrency": concurrency, "column": column, "id_column": id_column}
     options |= {"sheet": sheet, "separator": separator, "encoding": encoding, "header": False if no_header else None}
-    options |= {"repeats": repeats, "arms": arms and arms_of(arms), "labels": labels and labels_of(labels)}
+    options |= {"repeats": repeats, "arms": arms and arms_of(arms), "labels": o.labels_of(labels)}
     options |= {"case_column": case_column, "option_columns": option_columns, "progress": sys.stderr.isatty()}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     check_reports(reports or [], file)

@@ -37,6 +37,9 @@ Tools = Annotated[
     list[str] | None, typer.Option("--tool", metavar="NAME", help="A tool that Vera may use. Repeatable.")
 ]
 Suggestions = Annotated[bool, typer.Option("--suggestions", help="Have Vera suggest follow-up questions.")]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label of your own. Repeatable.")
+]
 Again = Annotated[bool, typer.Option("--again", help="Ask anew where the store holds a failed or incomplete answer.")]
 Dialect = Annotated[
     str | None,
@@ -87,6 +90,13 @@ def client_options(
     if idle_timeout is not None:
         options["idle_timeout"] = idle_timeout
     return options
+
+
+def labels_of(given: Labels) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given or ()]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise typer.TyperException("--label takes NAME=VALUE")
+    return {name: value for name, _, value in pairs}
 
 
 def refuse_given(where: str, **options: object) -> None:

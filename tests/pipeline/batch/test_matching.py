@@ -1,5 +1,6 @@
 """Each row finds its own stored answer, and no other."""
 
+import asyncio
 import gzip
 import tempfile
 from pathlib import Path
@@ -26,6 +27,16 @@ async def test_a_label_does_not_make_a_new_question(server, vera, store, name):
     assert [info.labels for info in ssepipe.stored(store)] == [{name: 0, "id": "q1"}]
     (relabelled,) = await vera.ask_many({"q1": "A?"}, into=store, labels={name: 1}, relabel=True)
     assert (relabelled.info.labels[name], len(server.requests)) == (1, 1)
+
+
+async def test_calls_side_by_side_never_relabel_each_others_answers(server, vera, store):
+    batches = await asyncio.gather(
+        *(vera.ask_many(["A?"], into=store, labels={"try": n}) for n in (1, 2, 2)), return_exceptions=True
+    )
+    whole = [batch[0] for batch in batches if not isinstance(batch, ssepipe.UsageError)]
+    stored = {info.ids.thread_id: info.labels for info in ssepipe.stored(store)}
+    assert whole and all(stored[result.thread_id] == result.info.labels for result in whole)
+    assert len(server.requests) == len({result.info.labels["try"] for result in whole})
 
 
 async def test_a_new_label_is_added(vera, store):
@@ -69,6 +80,15 @@ async def test_an_edited_row_among_its_like(server, vera, store, caplog):
         await vera.ask_many([{"question": "A?", "group": "d"}], into=store)
     more = await vera.ask_many([{"question": "A?", "group": group} for group in "dcba"], into=store)
     assert (threads(more)[:0:-1], len(server.requests)) == (threads(first), 4)
+
+
+async def test_many_edited_rows_of_one_question_keep_their_answers(server, vera, store):
+    server.add_answer(answer("Yes."))
+    rows = [{"question": "A?", "age": age, "dose": dose, "note": 1} for age in range(10) for dose in range(10)]
+    first = await vera.ask_many(rows, into=store, concurrency=50)
+    edited = [row | {"note": 2} for row in [rows[0] | {"age": 99}, *reversed(rows)]]
+    assert threads(await vera.ask_many(edited, into=store, concurrency=50))[:0:-1] == threads(first)
+    assert len(server.requests) == 101
 
 
 CSV = (

@@ -118,3 +118,10 @@ def test_a_wrong_study_sends_nothing(called, sse_server, arguments):
 def test_runs_with_their_workers(called):
     Path("runs.txt").write_text("run_sample\n")
     assert "=== 2. run_sample/worker_1 (completed)" in called("batch", "runs.txt", "--runs", "--workers").stdout
+
+
+def test_ask_takes_labels_and_follows_up_with_the_stores_sources(called):
+    first = json.loads(called("ask", "First?", "--into", "a.sqlite", "--label", "site=north", "--json").stdout)
+    second = json.loads(called("ask", "Next?", "--thread", first["thread_id"], "--into", "a.sqlite", "--json").stdout)
+    assert (first["labels"], second["unresolved_ids"]) == ({"site": "north"}, [])
+    assert first["sources"][0] in [source for citation in second["citations"] for source in citation["sources"]]

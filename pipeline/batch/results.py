@@ -88,7 +88,8 @@ class Results(Sequence[Result]):
         count = sum(not result.status.whole and result.info.taken is not False for result in self._results)
         if not (count and self._can_ask_again):
             return None
-        return f"The store keeps {counted(count, 'answer')} as not whole: pass again=True to ask anew."
+        answers = counted(count, "answer")
+        return f"A rerun does not ask again for {answers} that failed or broke off: pass again=True to do so."
 
     def to_pandas(self, table: str = "results") -> Any:
         """One of the tables as a pandas `DataFrame`. Each has the rows' ids; `chunks` needs `keep_chunks=True`."""

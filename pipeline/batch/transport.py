@@ -36,7 +36,7 @@ class BatchTransport(Transport):
     outage: Outage
 
     def stream(self, request: Request) -> Pipe[bytes]:
-        requests = _Requests(super().stream(request), self.throttle, self.outage, self.limits.retry_after)
+        requests = _Requests(request, super().stream(request), self.throttle, self.outage, self.limits.retry_after)
         return Pipe(produced_by(requests.send).connect)
 
 
@@ -44,6 +44,7 @@ class BatchTransport(Transport):
 class _Requests:
     """Those of one stream."""
 
+    opening: Request
     source: Pipe[bytes]
     throttle: Throttle
     outage: Outage
@@ -53,6 +54,8 @@ class _Requests:
 
     async def send(self, emit: Emit[bytes], context: Context) -> None:
         throttle = self.throttle
+        if self.taken and context.connection:  # a question that is asked again must heed a pause or a stop
+            self.taken = context.connection.next_request(self.opening).repeatable
         while True:
             sent_at = _now() if self.taken else await throttle.turn()
             try:

@@ -103,7 +103,7 @@ async def test_a_case_stops_at_a_broken_turn_and_goes_on_from_there(server, vera
     rows = [("a", CASES["a"])]
     results = await vera.ask_many(rows, into=store)
     assert [result.status for result in results] == ["completed", "failed", "failed"]
-    assert "earlier turn" in results[2].error and "1 answer as not whole: pass again=True" in results.advice
+    assert "earlier turn" in results[2].error and "1 answer that failed or broke off: pass again=True" in results.advice
     assert await vera.ask_many(rows, into=store, dry_run=True) == ssepipe.DryRun(stored=2, not_whole=1, skipped=1)
     assert await vera.ask_many(rows, into=store, dry_run=True, again=True) == ssepipe.DryRun(stored=1, to_send=2)
     assert (await vera.ask_many(rows, into=store, again=True)).counts == {"completed": 3}

@@ -90,6 +90,14 @@ async def test_a_refused_key_stops_the_batch_but_not_an_answer_that_is_paid_for(
     assert "stopped" in repr(vera.last_batch)
 
 
+@pytest.mark.parametrize(("other", "posts"), [(None, 3), (Refuse(401), 2)])
+async def test_a_lost_answer_is_asked_again_unless_the_batch_has_stopped(server, vera, other, posts):
+    server.faults = [(Stall(0.3, seconds=0.5), Cut()), other, Refuse(500, "ANSWER_NOT_SAVED")]
+    with contextlib.suppress(ssepipe.Refused):
+        await vera.ask_many(QUESTIONS[:2])
+    assert [request.method for request in server.requests].count("POST") == posts
+
+
 async def test_forbidden_questions_fail_alone_on_every_rerun(server, vera, store):
     questions = [f"Forbidden {number}?" for number in range(15)]
     server.faults = lambda request: Refuse(403) if "Forbidden" in request.question else None

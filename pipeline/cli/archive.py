@@ -134,9 +134,7 @@ def _selection(ids: list[str] | None, labels: list[str] | None, statuses: list[s
     if statuses:
         selection["status"] = statuses
     if labels:
-        from ssepipe.cli.batch import labels_of
-
-        selection["labels"] = labels_of(labels)
+        selection["labels"] = o.labels_of(labels)
         if len(selection["labels"]) < len(labels):
             raise typer.TyperException("--label names a label twice, and a stream has only one value for each")
     return selection

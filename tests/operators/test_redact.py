@@ -138,6 +138,15 @@ def test_a_pattern_for_numbers_leaves_ids_and_sources_working():
     assert [(source.source_id, source.title) for source in citation.sources] == [(1, "Trial N")]
 
 
+def test_a_withdrawal_still_finds_a_part_whose_id_matches():
+    meta = {"type": "data-novo-run-meta", "data": {"runId": "run_1"}}
+    restart = {"type": "data-novo-model-step-restart", "data": {"supersededTextIds": ["text-1"], "note": "5"}}
+    end = {"type": "data-novo-terminal", "data": {"status": "completed"}}
+    body = wire(meta, STEP, *text_block("Take 5"), restart, *text_block("Take 10"), end)
+    (answer,), _ = collect([body], op.frame(), op.decode("novo"), op.redact(r"\d+", "N"), op.assemble())
+    assert answer.text == "Take N"
+
+
 def test_withdrawn_text_is_not_joined_to_its_successor():
     chunks = [STEP, *text_block("MRN-", closed=False), {"type": "reset-step"}, *text_block("5 mg")]
     assert result(*chunks).text == "5 mg"

@@ -10,7 +10,7 @@ import attrs
 
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.redaction.rule import Rule
-from ssepipe.operators.chunks import Chunk, Data, Payload
+from ssepipe.operators.chunks import Chunk, Data, Payload, Withdrawal
 from ssepipe.operators.chunks.base import wire_fields, wire_name
 from ssepipe.operators.chunks.changes import refreshed
 from ssepipe.operators.chunks.structuring import build
@@ -28,11 +28,13 @@ class FieldRedactor:
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self._renamed: dict[str, str] = {}
+        self._withdrawn: set[str] = set()  # the ids that the chunk in hand names
 
     def chunk(self, chunk: Chunk, *, keep: Container[str] = ()) -> Chunk:
         """A redacted copy. The fields named in `keep` are left as they are."""
         chunk = refreshed(chunk)
         sent = chunk.raw
+        self._withdrawn = {part_id for _, part_id in chunk.superseded()} if isinstance(chunk, Withdrawal) else set()
         if (fields := self._object(chunk, sent, keep)) == sent:
             return copy.copy(chunk)
         new = build(type(chunk), fields)
@@ -56,8 +58,11 @@ class FieldRedactor:
         declared = _declared(typed.__class__)  # type: ignore[arg-type]
         known = {key: self._field(typed, declared[key], sent[key], keep) for key in sent if key in declared}
         kept = {"type": sent["type"]} if "type" in sent and isinstance(typed, Chunk | Source) else {}
+        for key, ids in sent.items() if self._withdrawn else ():  # a changed id would withdraw nothing
+            if isinstance(ids, list) and all(isinstance(id, str) and id in self._withdrawn for id in ids):
+                kept[key] = [self._renamed.get(id, id) for id in ids]
         extra = self._rule.value({key: sent[key] for key in sent if key not in declared and key not in kept})
-        return {**kept, **known, **extra}
+        return extra | known | kept
 
     def _field(self, owner: Chunk | Payload, field: "attrs.Attribute[Any]", sent: Any, keep: Container[str]) -> Any:
         name, value = field.name, getattr(owner, field.name)

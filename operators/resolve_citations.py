@@ -31,6 +31,7 @@ class _Resolver(Stage[Chunk, Chunk]):
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
         part_id = None
+        self._origin = chunks[-1].origin or self._origin
         for chunk in chunks:
             if type(chunk) is not TextDelta:
                 self._see(chunk, out)
@@ -46,15 +47,14 @@ class _Resolver(Stage[Chunk, Chunk]):
                 out.append(chunk)
             else:
                 part.feed(chunk, out)
-        self._origin = chunks[-1].origin or self._origin
-        self._stamp(out)
 
-    def _stamp(self, out: list[Chunk]) -> None:
-        for chunk in out:
+    def _stamp(self, out: list[Chunk], first: int = 0) -> None:
+        for chunk in out[first:]:
             if chunk.origin is None:
                 chunk.origin = self._origin
 
     def _see(self, chunk: Chunk, out: list[Chunk]) -> None:
+        first = len(out)
         if isinstance(chunk, Data) and chunk.type == Sources.type:
             chunk = _typed_sources(chunk)
         if isinstance(chunk, TextStart | TextEnd) and (part := self._open.pop(chunk.id, None)):
@@ -75,6 +75,7 @@ class _Resolver(Stage[Chunk, Chunk]):
         out.append(chunk)
         if isinstance(chunk, Sources):
             self._linker.add(chunk.data.sources, out)
+        self._stamp(out, first)
 
     def _close_all(self, out: list[Chunk], *, cut: bool) -> None:
         for part in self._open.values():

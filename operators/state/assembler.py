@@ -8,6 +8,7 @@ from operator import attrgetter
 
 import attrs
 
+from ssepipe.operators.answer.citations.values import Cited
 from ssepipe.operators.answer.fold import Fold
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.answer.timeline import Timeline
@@ -83,6 +84,9 @@ class Assembler:
                 and chunk.provider_metadata is None
             ):
                 pieces.append(chunk.delta)
+            elif type(chunk) is Cited and fold and chunk.origin is origin:  # the next most common
+                self._types[Cited.type] += 1
+                fold.add(chunk)
             else:
                 fold = self._add(chunk)
                 origin, writing_id, pieces = self.origin, fold.writing_id, fold.writing.pieces

@@ -17,7 +17,7 @@ LONGEST_CACHED = 128
 
 _SPACE, _NAME, _KEY = r"[ \t\r\n]*+", r"[A-Za-z][\w-]*+", r"[A-Za-z][\w:-]*+"
 _VALUE = r"""(?:"[^"\n]*+"|'[^'\n]*+'|[\w-][\w.,-]*+)"""
-_HEAD = rf"{_NAME}(?:{_SPACE}{_KEY}{_SPACE}={_SPACE}{_VALUE})*{_SPACE}"
+_HEAD = rf"{_NAME}{_SPACE}(?:{_KEY}{_SPACE}={_SPACE}{_VALUE}{_SPACE})*"
 _HALF_ATTRIBUTE = rf"""{_KEY}{_SPACE}(?:={_SPACE}(?:"[^"\n]*+|'[^'\n]*+)?)?"""
 _TAG = re.compile(rf"<(?:/{_NAME}{_SPACE}|{_HEAD}/?)>", re.ASCII)
 _TAG_OR_START = re.compile(rf"(<(?:/{_NAME}{_SPACE}(?:>|\Z)|{_HEAD}(?:/?>|(?:/|{_HALF_ATTRIBUTE})?\Z)|/?\Z))", re.ASCII)

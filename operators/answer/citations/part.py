@@ -103,6 +103,9 @@ class MarkedPart:
                     return
         finally:  # also for the words ahead of a tag that is too long
             self.idle = not (self._held or self._gap)
+            if len(out) > first_mark:
+                for mark in out[first_mark:]:
+                    mark.origin = chunk.origin
             if len(pieces) > first_piece or chunk.provider_metadata is not None:
                 delta = "".join(pieces[first_piece:])
                 new = _new(TextDelta)  # in half the time of its constructor

@@ -50,7 +50,7 @@ OPERATORS = {
     "observe_on": lambda: ops.observe_on(on_loop()),
     "observe_on a thread": lambda: ops.observe_on(NewThreadScheduler()),
     "subscribe_on": lambda: ops.subscribe_on(on_loop()),
-    # Rx's `delay`, `buffer` and `flat_map` drop what they hold when an error comes, so the error goes through them as an item.
+    # Rx's `delay`, `buffer` and `flat_map` drop what they hold on an error, so it goes through them as an item.
     "delay": lambda: rx.compose(ops.materialize(), ops.delay(0.002), ops.dematerialize()),
     "buffer": lambda: rx.compose(
         ops.materialize(), ops.buffer_with_count(3), ops.concat_map(rx.from_iterable), ops.dematerialize()

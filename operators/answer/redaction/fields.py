@@ -61,8 +61,8 @@ class FieldRedactor:
         for key, ids in sent.items() if self._withdrawn else ():  # a changed id would withdraw nothing
             if isinstance(ids, list) and all(isinstance(id, str) and id in self._withdrawn for id in ids):
                 kept[key] = [self._renamed.get(id, id) for id in ids]
-        extra = self._rule.value({key: sent[key] for key in sent if key not in declared and key not in kept})
-        return extra | known | kept
+        extra = {key: sent[key] for key in sent if key not in declared and key not in kept}
+        return {**kept, **known, **self._rule.value(extra)}
 
     def _field(self, owner: Chunk | Payload, field: "attrs.Attribute[Any]", sent: Any, keep: Container[str]) -> Any:
         name, value = field.name, getattr(owner, field.name)

@@ -94,7 +94,7 @@ class Kafka(SharedSink):
             if self._producer is None:
                 self._producer = self._connect()
             self._failures[key] = None
-            self._users += 1
+            self._count(1)
 
     def write(self, batch: Batch[Chunk]) -> None:
         self._raise_failure(key := _key(batch.stream))

@@ -59,7 +59,7 @@ class TableFiles(SharedSink):
             files.raise_if_failed()
             files.stream_ids.add(stream.stream_id)
             self._writing[stream.stream_id] = files
-            self._users += 1
+            self._count(1)
 
     def write(self, batch: Batch[Chunk]) -> None:
         if CHUNKS in self._tables:

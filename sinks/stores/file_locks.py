@@ -77,9 +77,13 @@ class FileLocks:
         self._held.add(stream_id)
         return True
 
+    def is_in_use(self) -> bool:
+        """Whether a writer has made the lock file, and this process may use it. A reader must not make it."""
+        return os.access(self._path, os.W_OK)
+
     def is_taken(self, stream_id: str) -> bool:
         """Whether anyone holds the lock. It makes no file. A writer that comes at this very moment tries again."""
-        if not os.access(self._path, os.W_OK):
+        if not self.is_in_use():
             return os.path.exists(self._path)  # then there is no telling
         if free := self.take(stream_id):
             self.release(stream_id)

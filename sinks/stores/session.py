@@ -71,7 +71,8 @@ class OpenStream:
             self._replace(batch.stream, unfinished, () if self.resumed else (RESULTS,))
         if batch.items:
             self.change = self.change or Change(self.stream_id)
-            self.change.chunks = chunk_columns(batch)
+            added, earlier = chunk_columns(batch), self.change.chunks  # of a write whose caller was cancelled
+            self.change.chunks = [[*a, *b] for a, b in zip(earlier, added, strict=True)] if earlier else added
             self.count += len(batch)
 
     def add_result(self, result: Result) -> None:

@@ -21,7 +21,8 @@ class SharedSink(Sink, ForkAware):
     def _reset(self) -> None:
         """Set the state that belongs to one process."""
         self._users = 0
-        self._lock = threading.Lock()  # `with` runs on the caller's thread, and the rest on the sink's
+        self._counting = threading.Lock()  # apart from `_lock`, so that entering never blocks an event loop
+        self._lock = threading.Lock()  # held for all work on the destination
 
     def _after_fork_in_child(self) -> None:
         # What is open stays the parent's. It is never freed here, since that would flush files and join threads.
@@ -29,8 +30,7 @@ class SharedSink(Sink, ForkAware):
         self._reset()
 
     def __enter__(self) -> Self:
-        with self._lock:
-            self._users += 1
+        self._count(1)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,9 +45,13 @@ class SharedSink(Sink, ForkAware):
     async def __aexit__(self, *_: object) -> None:
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.__exit__))  # finishing may block
 
+    def _count(self, users: int) -> None:
+        with self._counting:
+            self._users = max(self._users + users, 0)  # a forked child may leave its parent's block
+
     def _leave(self) -> None:
         with self._lock:
-            self._users = max(self._users - 1, 0)  # a forked child may leave its parent's block
+            self._count(-1)
             if not self._users:
                 self._finish()
 

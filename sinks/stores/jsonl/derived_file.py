@@ -46,7 +46,7 @@ class DerivedFile(TableFile):
 
     def _each_line(self, stream_id: str) -> Iterator[bytes]:
         if spans := self._spans.get(stream_id):
-            with open(self.path, "rb") as file:
+            with self._opened() as file:
                 for span in spans:
                     file.seek(span.start)
                     yield from filter(None, map(bytes.lstrip, file.read(span.stop - span.start).split(b"\n")))

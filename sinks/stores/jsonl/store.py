@@ -25,7 +25,8 @@ from ssepipe.sinks.stores.jsonl.table_file import TableFile
 from ssepipe.sinks.stores.local import LOCKED, LocalStore
 from ssepipe.sinks.tables import CHUNKS, RESULTS, Columns, Row, Table, log_entries
 
-_LOCK_WAIT = 0.002
+_LOCK_WAIT = 0.002  # seconds
+_REPLACING = "\0replacing"  # a lock that keeps readers of whole tables from seeing rows half replaced
 
 
 class Jsonl(LocalStore):
@@ -88,7 +89,9 @@ class _Connection(Connection):
             return Revisions(streams.revision, dict.fromkeys(log.stream_ids()))
 
     def columns(self, table: Table, stream_ids: Collection[str] | None = None) -> Columns:
-        with self._up_to_date(file := self._files.by_table[table.name]):
+        file = self._files.by_table[table.name]
+        with self._files.mutex, self._holding(_REPLACING, needed=self._locks.is_in_use()):
+            file.refresh()
             return file.columns(table, stream_ids)
 
     def is_being_written(self, stream_id: str) -> bool:
@@ -96,7 +99,7 @@ class _Connection(Connection):
 
     def delete(self, stream_ids: Collection[str]) -> None:
         files = self._files
-        with self._up_to_date(*files.all):
+        with self._up_to_date(*files.all), self._holding(_REPLACING):
             for file in files.all:
                 file.repair()
             # The streams' own file comes last, so that a deletion which was cut short can be repeated.
@@ -133,7 +136,7 @@ class _Connection(Connection):
         return StreamInfo(stream_id=stream_id, taken=True, started_at=started_at, fingerprint=fingerprint, after=after)
 
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
-        with self._up_to_date():
+        with self._up_to_date(self._files.log):
             return self._files.log.rows(stream_id, seq, limit)
 
     def commit(self, changes: list[Change]) -> None:
@@ -149,7 +152,9 @@ class _Connection(Connection):
             if growing:
                 files.log.extend(growing)
             if stopped:
-                self._replace_sets(stopped)
+                replaces = any(file.count(change.stream_id) for file in files.derived for change in stopped)
+                with self._holding(_REPLACING, needed=replaces):
+                    self._replace_sets(stopped)
                 files.streams.record(stopped, files.log)
 
     def _replace_sets(self, changes: list[Change]) -> None:
@@ -167,16 +172,20 @@ class _Connection(Connection):
     @contextmanager
     def _up_to_date(self, *files: TableFile) -> Iterator[None]:
         """A writer also keeps other writers out meanwhile. Most work needs only the streams and the log."""
-        locking, deadline = self._writing, time.monotonic() + self._timeout
-        while locking and not self._locks.take(WHOLE_STORE):
+        with self._holding(WHOLE_STORE, needed=self._writing), self._files.mutex:
+            for file in files or (self._files.streams, self._files.log):
+                file.refresh()
+            yield
+
+    @contextmanager
+    def _holding(self, lock: str, *, needed: bool = True) -> Iterator[None]:
+        deadline = time.monotonic() + self._timeout
+        while needed and not self._locks.take(lock):
             if time.monotonic() > deadline:
                 raise Locked(LOCKED)
             time.sleep(_LOCK_WAIT)
         try:
-            with self._files.mutex:
-                for file in files or (self._files.streams, self._files.log):
-                    file.refresh()
-                yield
+            yield
         finally:
-            if locking:
-                self._locks.release(WHOLE_STORE)
+            if needed:
+                self._locks.release(lock)

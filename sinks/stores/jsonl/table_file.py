@@ -3,8 +3,8 @@
 import os
 import shutil
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from operator import attrgetter
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ import msgspec
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.files.permissions import owner_only
+from ssepipe.sinks.stores.connection import Unavailable
 from ssepipe.sinks.stores.local import create_private
 from ssepipe.sinks.tables import Columns, Row, Table
 from ssepipe.sinks.tables.lines import from_line, from_lines
@@ -64,7 +65,7 @@ class TableFile:
         found: list[bytes] = []
         stop = self.count(stream_id) if limit is None else first + limit
         if spans := self._spans.get(stream_id):
-            with open(self.path, "rb") as file:
+            with self._opened() as file:
                 for span in islice(spans, bisect_right(spans, first, key=attrgetter("first")) - 1, None):
                     if span.first >= stop:
                         break
@@ -107,7 +108,7 @@ class TableFile:
     def columns(self, table: Table, stream_ids: Collection[str] | None) -> Columns:
         """The cells of some streams or of all, in the columns of `table`."""
         if stream_ids is None and self._spans:
-            with open(self.path, "rb") as file:
+            with self._opened() as file:
                 text = file.read(self._end)
         else:
             text = b"\n".join(line for stream_id in stream_ids or () for line in self.lines(stream_id))
@@ -135,6 +136,13 @@ class TableFile:
             self.remove_draft()
         self._forget()
         self.refresh()
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        with open(self.path, "rb") as file:
+            if self._state and os.fstat(file.fileno()).st_ino != self._state[0]:
+                raise Unavailable(f"{os.path.basename(self.path)} was replaced while it was being read")
+            yield file
 
     def _cells(self, line: bytes) -> Row:
         return from_line(self.table, line)

@@ -7,16 +7,17 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import attrs
 import duckdb
 import pytest
 from support.store_readers import DATABASES, connect, execute, jsonl_file, logged, rows
 
 import ssepipe
-from ssepipe.sinks import PostgreSQL, SQLite
+from ssepipe.sinks import Batch, PostgreSQL, SQLite
 from ssepipe.sinks.stores.session import OpenStream, Session
 from ssepipe.sinks.stores.sql import SqlConnection
 from ssepipe.sinks.targets import sink_for
-from ssepipe.testing import Stall, answer, run, text
+from ssepipe.testing import Stall, answer, run, text, tool
 
 FILES = ["sqlite", "duckdb", "jsonl"]
 
@@ -336,3 +337,51 @@ def test_a_loop_that_shuts_down_leaves_no_stream_locked(owner, step, new_target,
     assert asyncio.run(abandon()).cancelled()
     asyncio.run(asyncio.wait_for(novo.run("run_sample").into(target), 10))
     assert logged(target, "run_sample") == sse_server.transcript("run_sample").chunks
+
+
+async def test_a_cancelled_write_and_the_next_one_may_share_a_commit(target, novo):
+    stream = novo.run("run_sample")
+    chunks, result, sink = [chunk async for chunk in stream], await stream.result(), sink_for(target)
+    await sink.open(info := attrs.evolve(result.info, status=None))
+    with sink._queueing:  # so that its thread takes both at once
+        batches = [Batch(info, chunks[seq : seq + 5], seq, [0.0] * 5, stream.snapshot) for seq in (0, 5)]
+        first, second = (asyncio.create_task(sink.write(batch)) for batch in batches)
+        await asyncio.sleep(0)
+        first.cancel()
+    await second
+    await sink.close(result)
+    assert logged(target, "run_sample") == [chunk.raw for chunk in chunks[:10]]
+
+
+async def test_entering_a_block_does_not_wait_for_a_commit(new_target):
+    sink = SQLite(new_target("sqlite"))
+    with sink._lock:
+        await asyncio.wait_for(asyncio.to_thread(sink.__enter__), 30)
+    sink.__exit__()
+
+
+@pytest.mark.parametrize("words", ["Could not set lock on file", "File is already open in python.exe (PID 1)"])
+async def test_duckdb_waits_for_a_lock_in_the_words_of_any_system(words, new_target, novo, monkeypatch):
+    await novo.run("run_sample_1").into(target := new_target("duckdb"))
+    refusals, connect_for_real = [duckdb.IOException(f"IO Error: {words}")] * 2, duckdb.connect
+
+    def connect_later(*arguments, **options):
+        if refusals:
+            raise refusals.pop()
+        return connect_for_real(*arguments, **options)
+
+    monkeypatch.setattr(duckdb, "connect", connect_later)
+    assert ((await novo.run("run_sample_2").into(target)).status, refusals) == ("completed", [])
+
+
+async def test_duckdb_writes_a_large_set_in_pieces_and_each_row_once(new_target, sse_server, novo, monkeypatch):
+    monkeypatch.setattr("ssepipe.sinks.tables.groups._SLICE_CHARACTERS", 1)
+    sse_server.add_run("run_big", run(*(tool("read", {}, n, id=str(n)) for n in range(12))))
+    target = new_target("duckdb")
+    with monkeypatch.context() as crash:
+        crash.setattr(SqlConnection, "_next_revision", lambda _: 1 / 0)  # after the pieces, in the last transaction
+        with pytest.raises(ssepipe.SinkError):
+            await novo.run("run_big").into(target)
+    assert (len(rows(target, "tool_calls")), ssepipe.stored(target)[0].status) == (12, None)
+    await novo.run("run_big").into(target)
+    assert [row["output"] for row in rows(target, "tool_calls")] == list(map(str, range(12)))

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -270,3 +271,22 @@ async def test_a_line_that_a_crash_left_half_blanked_is_passed_over_and_removed(
     path.write_bytes(first[blanked:].rjust(len(first)) + b"".join(rest))
     await novo.run(names[0]).into(target)
     assert [row["stream_id"] for row in rows(target, "results")] == names
+
+
+@pytest.mark.slow
+def test_a_reader_always_finds_each_stream_once_while_another_process_replaces_rows(target, sse_server):
+    names = [f"run_sample_{n}" for n in range(20)]
+    relabel = f"""
+import ssepipe
+for turn in range(12):
+    for name in {names}:
+        ssepipe.wait(ssepipe.Novo().run(name, labels={{"turn": turn}}).into({target!r}))
+    print(flush=True)
+"""
+    with subprocess.Popen([sys.executable, "-c", relabel], stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        while True:
+            assert sorted(ssepipe.Archive(target).to_arrow()["stream_id"].to_pylist()) == sorted(names)
+            if writer.poll() is not None:
+                break
+    assert writer.returncode == 0

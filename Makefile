@@ -61,7 +61,7 @@ bench: .venv/.dev tests/e2e/peers/node_modules
 	.ci/system-packages postgres
 	$(INSTALL) -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/report.py
-	for script in interfaces scaling footprint stores file_sinks batches relay; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in interfaces scaling footprint stores store_growth reading_stores file_sinks batches relay; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 types: tree | .venv/.dev
 	$(BIN)/mypy

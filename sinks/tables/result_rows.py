@@ -49,7 +49,7 @@ def _results(result: Result) -> Records:
         "text": _text(result),
         "duration_seconds": _duration(info.started_at, result.ended_at),
         "citation_count": len(_spans(result, "citations")),
-        "uncited_count": len(_spans(result, "uncited")),
+        "uncited_count": len(_spans(result, "uncited")) if _should_cite(result) else None,
         "documents": list(map(_document, result.documents)),
         "labels": dict(info.labels),
         "id_labels": info.id_labels,
@@ -160,8 +160,13 @@ def _misses(result: Result) -> Records:
 
 
 def _uncited(result: Result) -> Records:
-    for index, sentence in enumerate(_spans(result, "uncited")):
+    for index, sentence in enumerate(_spans(result, "uncited") if _should_cite(result) else ()):
         yield {"sentence_index": index, **fields(sentence, "start", "end", "text")}
+
+
+def _should_cite(result: Result) -> bool:
+    """An agent's run without sources would only have all of its text repeated."""
+    return result.run is None or bool(result.sources)
 
 
 def _source_ids(source_id: int | str | None) -> dict[str, Any]:

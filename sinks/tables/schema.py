@@ -113,7 +113,9 @@ RESULTS = Table(
         Column("request_options", JSON, "The request's options, as an object.", 2),
         Column("model_id", TEXT, "The model that the service names, else the one that was asked for.", 2),
         *_MORE_TOKENS,
-        Column("uncited_count", INTEGER, "The number of sentences without a citation.", 2),
+        Column(
+            "uncited_count", INTEGER, "The number of sentences without a citation. Null for a run without sources.", 2
+        ),
         Column("first_token_at", TIMESTAMP, "When its first text arrived.", 2),
         Column("first_token_seconds", FLOAT, "The time from `started_at` until then.", 2),
         Column("service_created_at", TIMESTAMP, "When the service took the request, by its own clock.", 2),
@@ -285,7 +287,7 @@ MISSES = Table(
 
 UNCITED = Table(
     "uncited",
-    "One row for each sentence that has no citation.",
+    "One row for each sentence that has no citation, except in an agent's run that has no sources.",
     ("stream_id", "sentence_index"),
     (
         _STREAM_ID,

@@ -7,7 +7,7 @@ import pytest
 from reactivex import operators as ops
 from support.format_1 import unpack
 from support.odd_values import add_odd_run
-from support.store_readers import KINDS, TABLES, connect, rows, tables
+from support.store_readers import KINDS, TABLES, connect, execute, rows, tables
 
 import ssepipe
 from ssepipe import Archive
@@ -122,17 +122,25 @@ async def test_a_running_stream_is_in_the_tables_and_cannot_be_deleted(target, s
     await writing
 
 
-def test_a_store_of_format_1_has_the_new_tables_too(kind, target, new_target, tmp_path):
+def test_a_store_of_format_1_is_read_copied_and_cleaned(kind, target, new_target, tmp_path):
     unpack(kind, target)
     before, archive = contents(tmp_path), Archive(target)
     assert archive.to_arrow().select(["text", "ward"]).to_pylist()[0] == {"text": "Advise rest.", "ward": 3}
-    assert archive.to_arrow("uncited")["text"].to_pylist() == ["One, two,"]
+    assert len(archive.to_arrow("pauses")) == 0
     assert archive.changes().changed == ["question", "run_1"]
     assert contents(tmp_path) == before
     archive.copy_to(copy := new_target("sqlite"))
     assert [row["format_version"] for row in rows(copy, "results")] == [2, 2]
     assert archive.delete(ids="run_1") == ["run_1"]
     assert archive.results() == Archive(copy).results(ids="question")
+
+
+@pytest.mark.parametrize("kind", ["sqlite"])
+async def test_streams_from_before_a_migration_get_the_new_tables_from_their_logs(study, target):
+    new_tables = TABLES[6:]
+    execute(target, "UPDATE results SET format_version = NULL", *(f"DELETE FROM {table}" for table in new_tables))
+    for table in new_tables:
+        assert Archive(target).to_arrow(table) == table_of(study, table, labels=["case_id"])
 
 
 @pytest.mark.parametrize("kind", ["jsonl"])

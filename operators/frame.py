@@ -10,7 +10,8 @@ from reactivex import Observable
 
 from ssepipe.operators.core.blocks import Blocks, lines_of
 from ssepipe.operators.core.context import Connection, Context
-from ssepipe.operators.core.frame import Frame
+from ssepipe.operators.core.frame import DONE, Frame
+from ssepipe.operators.core.notices import HalfFrame
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.values.errors import LimitExceeded
 from ssepipe.operators.values.limits import LIMITS, Limits
@@ -25,6 +26,7 @@ _USUAL = {
     for named in (False, True)
     for numbered in (False, True)
 }
+_DATA = re.compile(rb"^data:(.{0,20})", re.MULTILINE)
 _parse_cursors = msgspec.json.Decoder(list[int]).decode
 # Between these sizes the pattern is quicker than going by the line.
 _FEW_BYTES, _MANY_BYTES = 512, 2**18
@@ -58,7 +60,10 @@ class _Framer(Stage[bytes, Frame]):
 
     def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
         if not isinstance(error, LimitExceeded):
-            self._parse(lines_of([self._blocks.held()]), out)  # yields no frame, but `retry:` counts at once
+            held = self._blocks.held()
+            self._parse(lines_of([held]), out)  # yields no frame, but `retry:` counts at once
+            if (data := _DATA.search(held)) and not DONE.startswith(data[1].strip()):
+                self.announce(HalfFrame(), out)
         if self._last_event_id != self._first_id:
             self._connection.ended_with_id = self._last_event_id.decode("utf-8", "replace")
         return error

@@ -68,6 +68,11 @@ class HalfCharacter(Internal):
 
 
 @attrs.frozen
+class HalfFrame(Internal):
+    """The bytes ended inside a frame that has data, and is not `[DONE]`."""
+
+
+@attrs.frozen
 class ReadingFile(Internal):
     """The source is a file, so whatever follows the answer's end can be checked too."""
 

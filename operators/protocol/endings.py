@@ -44,6 +44,9 @@ class Ending:
     def see_close(self) -> None:
         """Called when the server ends a response in good order."""
 
+    def see_loss(self) -> None:
+        """Called when more was on its way but did not arrive, as at a cut inside a frame."""
+
 
 class FinishEnding(Ending):
     """`finish` settles the answer; `error` and `abort` decide its status whatever follows."""
@@ -126,6 +129,10 @@ class StockEnding(FinishEnding):
         elif self._finish_came_last or (self._has_content and not self._open):
             self._decide(_COMPLETED)
         super().see_done()
+
+    def see_loss(self) -> None:
+        if not self.over:
+            self._reopen()
 
     def _see_part(self, role: Role, part: tuple[str, str]) -> None:
         self._has_content = True

@@ -10,7 +10,7 @@ import attrs
 
 from ssepipe.operators.answer.timeline import Span
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.core.notices import Done, Notice, Reconnecting, Requesting, Responded
+from ssepipe.operators.core.notices import Done, HalfFrame, Notice, Reconnecting, Requesting, Responded, Restoring
 from ssepipe.operators.protocol.dialect import PLAIN, Dialect, Position
 from ssepipe.operators.protocol.endings import Ending
 from ssepipe.operators.state.delivered import Delivered
@@ -20,6 +20,7 @@ from ssepipe.operators.state.request_state import RequestEvent, RequestState
 from ssepipe.operators.values.errors import Refused, StreamError, Unreachable, hidden
 from ssepipe.operators.values.info import Ids, StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
+from ssepipe.operators.values.status import Status
 
 _log = logging.getLogger("ssepipe")
 
@@ -90,7 +91,7 @@ class Progress:
 
     def restore(self, stored: StreamInfo) -> None:
         """Go on from an earlier run. Its chunks, if there are any, come next."""
-        self._stored = self.info = attrs.evolve(stored, status=None, error=None, error_code=None)
+        self._stored, self.info = stored, attrs.evolve(stored, status=None, error=None, error_code=None)
         self.request = RequestState.TAKEN if stored.taken else RequestState.IN_DOUBT
         self.withdraw(in_store=True)
 
@@ -133,6 +134,10 @@ class Progress:
                 self._connect(notice)
             case Reconnecting():
                 self._wait(notice)
+            case HalfFrame():
+                self.ending.see_loss()
+            case Restoring(None) if self._stored and self._stored.status is Status.INCOMPLETE and not self.failure():
+                self.ending.see_loss()  # that run knew more than its log shows
             case Done() if not self.delivered.catching_up:
                 self.ending.see_done()
                 if self.ending.over:  # a file may go on with another response

@@ -203,3 +203,22 @@ async def test_a_workflow_that_resumes_with_a_second_start_is_incomplete():
     async with replying(Reply(wire(*CHUNKS[:4])), Reply(wire(*CHUNKS))) as (url, _):
         result = await ssepipe.Workflow(url, retry=QUICK).run("run_1").result(check=False)
     assert (result.status, result.text) == ("incomplete", "ab")
+
+
+FIRST, SECOND = wire(START, *text_block("Take it"), FINISH), wire(START, *text_block(" with food.", id="1"), FINISH)
+
+
+@pytest.mark.parametrize("end", ["cut", "close"])
+async def test_a_cut_inside_the_frame_after_a_finish_is_not_the_end(end, tmp_path):
+    cut = Reply(FIRST + SECOND[:12], **({"end": end} if end == "cut" else {}))
+    async with replying(cut, GONE, Reply(FIRST + SECOND + DONE)) as (url, _):
+        client = ssepipe.AiSdk(url, retry=QUICK)
+        first = await client.ask("?", key="k").into(tmp_path / "s.sqlite", check=False)
+        assert first == ssepipe.load(tmp_path / "s.sqlite", "k")
+        again = await client.ask("?", key="k").into(tmp_path / "s.sqlite")
+    assert (first.status, first.text, again.text) == ("incomplete", "Take it", "Take it with food.")
+
+
+@pytest.mark.parametrize("size", range(len(DONE)))
+async def test_a_cut_inside_the_sentinel_loses_nothing(size):
+    assert await replayed(FIRST + DONE[:size], "ai-sdk") == ("completed", "Take it")

@@ -1,6 +1,7 @@
 """The run of `pipeline.into(...)`. Its sinks get what came out of the user's operators, and nothing else."""
 
 import time
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -61,9 +62,12 @@ class PipedRun(Run):
     async def _open(self) -> None:
         if self.sinks.wanting["wire"]:
             raise UsageError("a recorder needs a client's stream, since it taps each connection")
-        if self._upstream:
-            self._upstream.downstream_sinks += [writer.sink for writer in self.sinks.writers]
-        await super()._open()
+        with ExitStack() as until_open:
+            if upstream := self._upstream:
+                upstream.downstream_sinks += [writer.sink for writer in self.sinks.writers]
+                upstream.gate.hold(self)  # or another of its consumers could use up the first chunks meanwhile
+                until_open.callback(upstream.gate.release, self)
+            await super()._open()
 
     def _resume(self, history: History) -> None:
         upstream, stored = self._upstream, history.info

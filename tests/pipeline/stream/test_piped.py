@@ -218,3 +218,10 @@ async def test_stored_chunks_say_so(sse_server, store):
     seen = []
     await ssepipe.Novo().run("run_sample").into(store, seen.append)
     assert [chunk.from_store for chunk in seen[3:7]] == [True, True, False, False]
+
+
+async def test_a_pipeline_misses_nothing_while_its_store_opens(tmp_path):
+    async with replying(WHOLE) as (url, seen):
+        stream = vera_at(url).ask("?", key="k")
+        plain, piped = await asyncio.gather(stream.result(), stream.pipe(SAME).into(tmp_path / "s.duckdb"))
+    assert (plain.text, piped.text, len(seen)) == ("Take with food.", "Take with food.", 1)

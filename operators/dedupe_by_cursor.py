@@ -28,10 +28,11 @@ class Deduper(Stage[Any, Any]):
     """Lets new items through, and keeps a `Progress` up to date with them and with the notices.
 
     With `repeats_frames`, frames that are repeats pass too, as in a browser. It has to translate another protocol's
-    events to find the end; with `translates`, it passes those chunks on in their place. `log` gets the events.
+    events to find the end; with `translates`, it passes those chunks on in their place. `log` gets the events, for
+    as long as it returns True.
     """
 
-    log: Callable[[list[Any]], None] | None = None
+    log: Callable[[list[Any]], bool] | None = None
 
     def __init__(self, progress: Progress, *, repeats_frames: bool = False, translates: bool = False) -> None:
         self._progress, self._repeats_frames, self._translates = progress, repeats_frames, translates
@@ -63,8 +64,8 @@ class Deduper(Stage[Any, Any]):
             else:
                 self._admit_chunks(items, out)
         finally:
-            if self.log and out:
-                self.log(out.copy())
+            if self.log and out and not self.log(out.copy()):
+                self.log = None
             if progress.dialect.translator and out and isinstance(first, Chunk):
                 self._translate(out)
         if progress.evidence.ending.over:

@@ -32,10 +32,15 @@ class _Inbox(Generic[T]):
         self._thread = get_ident()
 
     def on_next(self, items: list[T]) -> None:
-        self.lists.append(items)
-        if len(self.lists) >= _MOST_LISTS:
+        """An empty list only wakes the reader."""
+        if items:
+            self.lists.append(items)
+        if get_ident() != self._thread:  # a stock operator has moved to a thread
+            self._loop.call_soon_threadsafe(self.on_next, [])
+        elif self.waiter and not self.waiter.done():
+            self.waiter.set_result(None)
+        elif len(self.lists) >= _MOST_LISTS:
             self.gate.hold(self)
-        self._wake()
 
     def on_error(self, error: Exception) -> None:
         self.error = error
@@ -43,13 +48,7 @@ class _Inbox(Generic[T]):
 
     def on_completed(self) -> None:
         self.stopped = True
-        self._wake()
-
-    def _wake(self) -> None:
-        if get_ident() != self._thread:  # a stock operator has moved to a thread
-            self._loop.call_soon_threadsafe(self._wake)
-        elif self.waiter and not self.waiter.done():
-            self.waiter.set_result(None)
+        self.on_next([])
 
 
 async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = False) -> AsyncGenerator[T, None]:
@@ -69,7 +68,7 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
                         yield item
             if inbox.stopped:
                 break
-            inbox.waiter = loop.create_future()
+            inbox.waiter = asyncio.Future(loop=loop)
             if not inbox.gate.is_open:
                 inbox.gate.release(inbox)
             await inbox.waiter

@@ -25,15 +25,11 @@ def produced_by(produce: Callable[[Emit[T], Context], Awaitable[None]]) -> Batch
         task: asyncio.Task[None] | None = None
         live = True
 
-        def emit(items: list[T]) -> None:
-            if live:
-                receiver.on_next(items)
-
         async def run() -> None:
             nonlocal live
             error = None
             try:
-                await produce(emit, context)
+                await produce(receiver.on_next, context)
             except Exception as raised:
                 error = raised
             if live:

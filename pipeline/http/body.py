@@ -7,6 +7,7 @@ task has to wake for a token, pausing is ours to decide, and a cut finds no byte
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 import aiohttp
@@ -21,7 +22,7 @@ from ssepipe.operators.values.limits import Limits
 _MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
 _MANY_LINES, _MANY_VALUES = 500_000, 2_000_000
 
-if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_nowait")):  # or streams would be empty
+if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_nowait", "_eof", "_exception")):
     raise ImportError(f"ssepipe cannot read responses with aiohttp {aiohttp.__version__}: install an older version")
 
 
@@ -35,11 +36,8 @@ class _PassingReader(aiohttp.StreamReader):
             self._buffer.append(data)
         return False
 
-    def begin_http_chunk_receiving(self) -> None:
-        pass
-
-    def end_http_chunk_receiving(self) -> None:
-        pass
+    # Called for every token, so they do nothing without the cost of a Python call.
+    begin_http_chunk_receiving = end_http_chunk_receiving = type(None)
 
 
 class Body(asyncio.BaseProtocol):
@@ -104,20 +102,24 @@ class Body(asyncio.BaseProtocol):
         self._aiohttp.resume_writing()
 
     def _after_read(self, size: int) -> None:
-        self._idle.since = self._loop.time()
+        self._idle.since = monotonic()
         self._drain()
         delay = self._gate.may_delay
         if delay and self._transport and self._pacer.rests(self._socket, size, delay, self._listen):
             self._idle.since = None
 
     def _listen(self) -> None:
-        self._idle.since = None if self._paused else self._loop.time()
+        self._idle.since = None if self._paused else monotonic()
 
     def _drain(self) -> None:
         content, turn_ends_at = self._content, self._size + _MOST_IN_ONE_TURN
         try:
             while self._buffer and not self._over.done():
-                self._size += len(data := self._take())
+                data = b"".join(self._buffer)  # the public readers refuse once the connection has broken
+                self._buffer.clear()
+                if type(content) is not _PassingReader:
+                    data = self._through_reader(data)
+                self._size += len(data)
                 self._emit([data])
                 if (self._gate.is_open and self._size <= turn_ends_at) or content.is_eof() or self._over.done():
                     continue
@@ -126,9 +128,9 @@ class Body(asyncio.BaseProtocol):
                 return
         except Exception as error:
             self._finish(error)
-        if content.exception():
+        if content._exception:
             self._finish(Dropped("the connection broke"))
-        elif content.is_eof():
+        elif content._eof:
             self._finish(None)
         elif self._lost == [None]:  # in good order, which ends a body that has no other delimiter
             self._aiohttp.connection_lost(self._lost.pop())
@@ -136,13 +138,9 @@ class Body(asyncio.BaseProtocol):
         elif self._transport is None:
             self._finish(Dropped("the connection broke"))
 
-    def _take(self) -> bytes:
-        """All that is buffered. The public readers refuse that once the connection has broken."""
+    def _through_reader(self, data: bytes) -> bytes:
+        """Has aiohttp hand out `data` itself, so that it inflates what it has held back."""
         pieces, content = self._buffer, self._content
-        data = b"".join(pieces)
-        pieces.clear()
-        if type(content) is _PassingReader:
-            return data
         pieces.append(data)  # as one piece, since aiohttp restarts its parser for each that it hands out
         data = content._read_nowait(-1)
         if content.total_compressed_bytes is not None:
@@ -168,7 +166,7 @@ class Body(asyncio.BaseProtocol):
         if not self._gate.is_open:
             self._gate.when_open(self._resume)
         elif not self._over.done():
-            self._paused, self._idle.since = False, self._loop.time()
+            self._paused, self._idle.since = False, monotonic()
             if self._transport and not self._transport.is_closing():
                 self._transport.resume_reading()
             # Compressed bytes can leave more than one read behind, or an error.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from time import monotonic
 
 _LATE = 0.05  # seconds; a timer later than this shows that the loop was blocked
 
@@ -14,7 +15,7 @@ class IdleTimer:
 
     def __init__(self, limit: float | None, expire: Callable[[float], None]) -> None:
         self._loop = asyncio.get_running_loop()
-        self.since: float | None = self._loop.time()  # the last sign of life; None while nobody listens
+        self.since: float | None = monotonic()  # the last sign of life; None while nobody listens
         self._expire = expire
         self._extended_for: float | None = None
         self._timer: asyncio.Handle | None = None
@@ -27,10 +28,10 @@ class IdleTimer:
 
     def _check_in(self, wait: float, limit: float) -> None:
         # It is told when it is due, since uvloop's shortest timers do not know.
-        self._timer = self._loop.call_later(wait, self._check, limit, self._loop.time() + wait)
+        self._timer = self._loop.call_later(wait, self._check, limit, monotonic() + wait)
 
     def _check(self, limit: float, due: float) -> None:
-        now = self._loop.time()
+        now = monotonic()
         length = 0 if self.since is None else now - self.since
         if length < limit:
             self._check_in(limit - length, limit)

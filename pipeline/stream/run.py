@@ -229,10 +229,13 @@ class Run:
         chunks = lift(lambda: deduper)(spec.chunks(self.history, tap))
         return chunks.pipe(mend_when_warned(), *progress.dialect.operators(progress.info, spec.limits)), deduper
 
-    def _see_log(self, chunks: list[Chunk]) -> None:
+    def _see_log(self, chunks: list[Chunk]) -> bool:
+        """Returns whether anybody wants the log."""
         self.has_chunks = True
         if self.sinks.writers or self.sinks.kept:
             self.sinks.put("log", chunks, self.progress.received_at)
+            return True
+        return False  # a sink that comes now has missed chunks, and is refused
 
     def _see_wire(self, items: list[Any]) -> None:
         self.sinks.put("wire", items, time.time())

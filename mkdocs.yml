@@ -10,39 +10,39 @@ theme:
   features: [navigation.sections, navigation.footer, content.code.copy]
 
 nav:
-  - Quick start: index.md
-  - Compose: operators.md
+  - Tasks:
+      - Ask and cite: index.md
+      - Compose: operators.md
+      - Use a notebook: notebooks.md
+      - Run a study: batches.md
+      - Archive: archive.md
+      - Run a service: service.md
+      - Add a dialect: dialects.md
   - Services:
       - Vera: vera.md
       - Novo: novo.md
       - AI SDK: ai-sdk.md
       - OpenAI, Anthropic and Gemini: models.md
-      - Add a dialect: dialects.md
-  - Storing:
+  - Destinations:
       - Sinks: sinks/index.md
       - Stores: sinks/stores.md
       - Parquet and CSV: sinks/files.md
       - Kafka: sinks/kafka.md
       - OpenTelemetry: sinks/opentelemetry.md
-      - Tables: tables.md
-      - Reading a store: archive.md
-  - Many streams:
-      - Run a study: batches.md
-      - In a service: service.md
-      - Ray: ray.md
-  - Tools:
-      - Use a notebook: notebooks.md
       - Exports: exports.md
-      - Command line: cli.md
       - Captures: captures.md
+  - Tools:
+      - Command line: cli.md
       - Testing your application: testing.md
-  - Bounds and figures:
+      - Ray: ray.md
+  - Reference:
+      - Rules: rules.md
       - Limits: limits.md
+      - Tables: tables.md
       - Reliability: reliability.md
       - Performance: performance.md
-  - Rules: rules.md
-  - Reference: reference.md
-  - Architecture: architecture.md
+      - Python API: reference.md
+      - Architecture: architecture.md
 
 validation:
   omitted_files: warn

@@ -6,11 +6,18 @@ PAGE = ROOT / "docs" / "tables.md"
 
 
 def reference():
-    lines = [f"## Columns\n\nThis is format version {FORMAT_VERSION}."]
+    lines = [
+        f"## Columns\n\nThis is format version {FORMAT_VERSION}. A column that several tables have is described once."
+    ]
+    described = set()
     for table in TABLES:
         key = ", ".join(f"`{name}`" for name in table.key)
         lines.append(f"\n### {table.name}\n\n{table.meaning} Key: {key}.\n\n| Column | Type | Meaning |\n|---|---|---|")
-        lines += [f"| `{column.name}` | {column.type} | {column.meaning} |" for column in table.columns]
+        rows = {f"| `{column.name}` | {column.type} | {column.meaning} |": column.name for column in table.columns}
+        lines += [row for row in rows if row not in described]
+        if shared := [f"`{name}`" for row, name in rows.items() if row in described and name not in table.key]:
+            lines.append(f"\nIt also has {', '.join(shared)}, as above.")
+        described.update(rows)
     return "\n".join(lines) + "\n"
 
 

@@ -18,7 +18,8 @@ from ssepipe import operators as op
 from ssepipe.testing import cite, novo, paper, sources, text, tool
 
 STEP, END, FINISH = {"type": "start-step"}, novo("terminal", status="completed"), {"type": "finish"}
-START, RESET = {"type": "start"}, {"type": "reset-step"}
+START, RESET, META = {"type": "start"}, {"type": "reset-step"}, novo("run-meta", runId="r")
+UNPACED = ssepipe.Retry(first_delay=0)
 
 
 def wire(chunks, numbered=False):
@@ -48,7 +49,7 @@ def to_end(source):
 
 
 def stock(chunks, *extra, **options):
-    return to_end(pipeline(wire([*chunks, FINISH]), "ai-sdk", *extra, **options))
+    return to_end(pipeline(wire([START, *chunks, FINISH]), "ai-sdk", *extra, **options))
 
 
 def cited(chunks):
@@ -56,7 +57,7 @@ def cited(chunks):
 
 
 def agent(chunks):
-    return to_end(pipeline(wire([*chunks, END], numbered=True), "novo"))
+    return to_end(pipeline(wire([META, *chunks, END], numbered=True), "novo"))
 
 
 def claims(n):
@@ -71,9 +72,16 @@ def tool_input(n):
 
 def reconnects(n):
     def run():
-        bodies = (b"id: %d\n" % k + wire([text("a")[1] if k < n else END]) for k in itertools.count())
+        chunks = [META, *text(*"a" * n), END]
+        bodies = (b"id: %d\n" % k + wire([chunk]) for k, chunk in enumerate(chunks))
         source = reactivex.defer(lambda _: reactivex.of(next(bodies)))
-        stages = (op.frame(), op.decode("novo"), op.reconnect_on_eof(), op.dedupe_by_cursor(), op.assemble())
+        stages = (
+            op.frame(),
+            op.decode("novo"),
+            op.reconnect_on_eof(retry=UNPACED),
+            op.dedupe_by_cursor(),
+            op.assemble(),
+        )
         to_end(source.pipe(*stages))()
 
     return run

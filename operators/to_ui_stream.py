@@ -2,16 +2,24 @@
 
 from reactivex import compose
 
-from ssepipe.operators.chunks import Chunk, DataChunk, Finish, MessageMetadata, Start
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.chunks import Chunk, DataChunk, Error, Finish, MessageMetadata, Start
 from ssepipe.operators.chunks.changes import refreshed
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.one_answer import one_answer
 from ssepipe.operators.state.assembler import Assembler
 from ssepipe.operators.translate import translate
-from ssepipe.operators.ui.events import DONE, UNAVAILABLE, event
+from ssepipe.operators.ui.events import DONE, event
 from ssepipe.operators.ui.mirror import RESET, Mirror
-from ssepipe.operators.values.errors import SinkError, StreamError, UsageError
+from ssepipe.operators.values.errors import StreamError, UsageError
 from ssepipe.operators.values.json_text import Json
+from ssepipe.operators.values.status import Status
+
+_ENDINGS = {
+    Status.INCOMPLETE: "the answer is incomplete",
+    Status.FAILED: "the answer failed",
+    Status.CANCELLED: "the answer was cancelled",
+}
 
 
 class _UiStream(Stage[Chunk, bytes]):
@@ -19,6 +27,7 @@ class _UiStream(Stage[Chunk, bytes]):
         self._continues = continues
         self._assembler = Assembler()
         self._mirror: Mirror | None = None
+        self._reported: str | None = None  # by an `error` chunk
         self._metadata_keys: dict[str, None] = {}
 
     def feed(self, chunks: list[Chunk], out: list[bytes]) -> None:
@@ -32,6 +41,8 @@ class _UiStream(Stage[Chunk, bytes]):
                 self._current_mirror(sending).see(chunk, sending)
                 if isinstance(chunk, Start | Finish | MessageMetadata) and chunk.message_metadata is not None:
                     self._send_metadata(chunk.message_metadata, sending)
+                elif isinstance(chunk, Error):
+                    self._reported = chunk.error_text
         finally:
             out += map(event, sending)
 
@@ -64,12 +75,17 @@ class _UiStream(Stage[Chunk, bytes]):
             self._current_mirror(sending).finish(result, sending)
         if failure is None:
             sending.append({"type": "finish", "finishReason": result.finish_reason})
-        elif isinstance(failure, SinkError | UsageError):  # their messages name the server's files
-            sending.append(UNAVAILABLE)
         else:
-            sending.append({"type": "error", "errorText": str(failure)})
+            sending.append({"type": "error", "errorText": self._public_text(result)})
         out += [*map(event, sending), DONE]
         return None if isinstance(error, StreamError) and not isinstance(error, UsageError) else error
+
+    def _public_text(self, result: Result) -> str:
+        """Only the service's own words, or else the status. Our messages name the server's hosts and files."""
+        if self._reported and self._reported in (result.error or ""):  # unless a key in them was hidden
+            return self._reported
+        code = result.info.error_code
+        return _ENDINGS[result.status] + (f" ({code})" if code else "")
 
 
 def to_ui_stream(*, continues: str | None = None) -> Operator[Chunk, bytes]:

@@ -3,6 +3,8 @@
 All that the client can remove is its current step. So the whole answer goes into one step, and a withdrawal is a
 `reset-step`, followed by the parts that stand. Chunks are made from our parts rather than passed on, which leaves out
 whatever the client would stop at, such as the output of a withdrawn call.
+
+That costs the message's size each time. So after a few withdrawals, new parts wait until their step has ended.
 """
 
 from collections import Counter
@@ -21,6 +23,7 @@ from ssepipe.operators.ui.parts import end_chunk, finish_step, text_chunks, tool
 from ssepipe.operators.values.json_text import Json
 
 RESET = {"type": "reset-step"}
+_MOST_REWRITES = 5  # before new parts wait
 
 
 class Mirror:
@@ -31,10 +34,13 @@ class Mirror:
         self._count = held  # of the reducer's parts that have been looked at
         self._open: dict[tuple[str, str], TextPart] = {}  # by kind and the service's id
         self._announced: dict[object, Json] = {}  # the chunk for each source that is no part
+        self._rewrites = 0
+        self._step_has_ended = False
         self._forget_shown()
 
     def _forget_shown(self) -> None:
         self._ids: dict[Part, str] = {}  # every part that is shown, with the client's id for it
+        self._waiting: list[Part] = []  # to be shown
         self._calls: dict[Part, list[Json]] = {}  # what was sent for each tool part
         self._call_ids: Counter[str] = Counter()
         self._ending: TextPart | None = None  # its end is held back, since citations may still follow
@@ -48,20 +54,31 @@ class Mirror:
         """Called after the reducer has applied `chunk`."""
         new = self.reducer.parts[self._count :]
         self._count = len(self.reducer.parts)
-        for part in new:
-            if isinstance(chunk, c.TextStart | c.TextDelta | c.ReasoningStart | c.ReasoningDelta) and part is new[-1]:
-                assert isinstance(part, TextPart)
-                self._open[part.fields["type"], chunk.id] = part
-            self._show(part, part.to_dict(), out)
         if not new:
             self._update(chunk, out)
+        elif isinstance(chunk, c.TextStart | c.TextDelta | c.ReasoningStart | c.ReasoningDelta):
+            opened = new[-1]
+            assert isinstance(opened, TextPart)
+            self._open[opened.fields["type"], chunk.id] = opened
+        # A restart may still follow the end of the step that it withdraws.
+        is_settled = self._step_has_ended and not isinstance(chunk, c.StartStep | c.Withdrawal)
+        self._step_has_ended = isinstance(chunk, c.FinishStep) or (self._step_has_ended and type(chunk) is c.StartStep)
+        if is_settled:
+            self._show_waiting(out)
+        for part in new:
+            if self._rewrites < _MOST_REWRITES or isinstance(chunk, c.DataChunk):
+                self._show(part, part.to_dict(), out)
+            else:
+                self._waiting.append(part)
         if isinstance(chunk, Sources):
             self._announce(chunk.data.sources, out)
         if isinstance(chunk, c.Withdrawal) and any(part.withdrawn for part in self._ids):
+            self._rewrites += 1
             self._rewrite(self._own(self.reducer.message().parts), out)
 
     def finish(self, result: Result, out: list[Json]) -> None:
         """Bring the client's message to the `Result`'s, and end its step."""
+        self._show_waiting(out)
         ours = self.reducer.message().parts
         final = result.message.parts if len(result.message.parts) == len(ours) else ours  # as the dialect has left it
         parts = self._own(final)
@@ -80,6 +97,12 @@ class Mirror:
     def _own(self, fields: list[Json]) -> list[tuple[Part, Json]]:
         """The parts that are ours to send, given the fields of all that stand."""
         return [pair for pair in zip(self.reducer.standing_parts(), fields, strict=True) if pair[0] not in self._held]
+
+    def _show_waiting(self, out: list[Json]) -> None:
+        for part in self._waiting:
+            if not part.withdrawn:
+                self._show(part, part.to_dict(), out)
+        self._waiting.clear()
 
     def _show(self, part: Part, fields: Json, out: list[Json]) -> None:
         kind = fields["type"]
@@ -126,21 +149,20 @@ class Mirror:
     def _update(self, chunk: c.Chunk, out: list[Json]) -> None:
         """For a chunk that added no part."""
         if isinstance(chunk, c.TextDelta | c.ReasoningDelta):
-            part_id = self._ids[self._open[chunk.type.removesuffix("-delta"), chunk.id]]
-            out.append(
-                {"type": chunk.type, "id": part_id, "delta": chunk.delta, "providerMetadata": chunk.provider_metadata}
-            )
+            if part_id := self._ids.get(self._open[chunk.type.removesuffix("-delta"), chunk.id]):
+                metadata = chunk.provider_metadata
+                out.append({"type": chunk.type, "id": part_id, "delta": chunk.delta, "providerMetadata": metadata})
         elif isinstance(chunk, c.TextEnd | c.ReasoningEnd):
             ended = self._open.pop((chunk.type.removesuffix("-end"), chunk.id), None)
-            if ended and ended.fields["state"] == "done":
+            if ended and ended in self._ids and ended.fields["state"] == "done":
                 self._close(ended, ended.to_dict(), out)
         elif isinstance(chunk, Mark):
             for text in self.reducer.texts[chunk.part : chunk.part + 1]:
-                self._outdated |= text.fields["state"] == "done" and text is not self._ending and not text.withdrawn
+                self._outdated |= text.fields["state"] == "done" and text is not self._ending and text in self._ids
         elif isinstance(chunk, c.DataChunk):
             out.append(whole_chunk(chunk.raw))
         else:
-            for part in self.reducer.calls_changed_by(chunk):
+            for part in filter(self._calls.__contains__, self.reducer.calls_changed_by(chunk)):
                 if isinstance(chunk, c.ToolInputDelta) and self._is_streaming(part):
                     out.append({**chunk.known_fields(), "type": chunk.type, "toolCallId": self._ids[part]})
                 else:

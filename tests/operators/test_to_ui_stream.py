@@ -1,6 +1,7 @@
 """The AI SDK's own chat client reads what `to_ui_stream` writes."""
 
 import json
+import socket
 import subprocess
 
 import attrs
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reactivex import operators as rx
 from support.paths import ROOT
+from support.raw_server import QUICK
 from support.ui_messages import assert_shows, citations_of, text_of
 
 import ssepipe
@@ -75,7 +77,6 @@ async def test_the_final_message_shows_the_result(read, sse_server, ask):
     body, result = await written(ask())
     message, error, _ = read(body)
     assert_shows(message, result)
-    assert error == result.error
     assert (error is None) == result.status.whole
 
 
@@ -141,8 +142,39 @@ async def test_words_that_an_operator_removed_or_vera_withholds_are_not_sent(sse
 async def test_a_refusal_is_an_error_without_a_message(read, sse_server):
     sse_server.faults = Refuse(401)
     message, error, _ = read((await written(ssepipe.Vera().ask("Dose?")))[0])
-    assert message is None
-    assert "refused the key" in error
+    assert (message, error) == (None, "the answer failed (UNAUTHORIZED)")
+
+
+async def test_an_error_names_no_host(read, sse_server):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        body, result = await written(ssepipe.Vera(base_url=url, retry=QUICK).ask("Dose?"))
+    assert "127.0.0.1" in result.error
+    assert read(body)[1] == "the answer failed"
+
+
+@pytest.mark.parametrize(
+    ("ask", "expected"),
+    [
+        (ASKS["troubled"], "the answer failed (budget_exceeded)"),
+        (lambda: of_script([{"type": "start"}, {"type": "error", "errorText": "Busy."}], "ai-sdk"), "Busy."),
+    ],
+)
+async def test_an_error_has_the_services_own_words_or_code(read, sse_server, ask, expected):
+    assert read((await written(ask()))[0])[1] == expected
+
+
+@pytest.mark.parametrize("between", [[], STEP], ids=["within the step", "after its end"])
+async def test_many_restarts_cost_no_more_than_their_steps(read, between):
+    restart = novo("model-step-restart", supersededTextIds=["0"])
+    step = flat([text("draft", id="0"), between, restart, text("kept " * 20, id="0"), STEP])
+    (short, _), (body, result) = [await written(of_script(run(step * times), "novo")) for times in (50, 200)]
+    assert len(body) < 4 * len(short)
+    assert body.count(b"draft") == short.count(b"draft") < 10
+    assert result.text.count("kept") == 20 * 200
+    assert_shows(read(body)[0], result)
+    assert body.index(b"data-novo-terminal") > body.rindex(b"kept")
 
 
 async def test_what_the_client_would_stop_at_is_left_out(read):
@@ -158,9 +190,9 @@ async def test_what_the_client_would_stop_at_is_left_out(read):
         {"type": "text-delta", "id": "t", "delta": "Whole."},
         {"type": "text-end", "id": "t", "citations": [{"source": "none"}]},
     ]
-    body, result = await written(of_script(answer(odd), "ai-sdk"))
+    body, _ = await written(of_script(answer(odd), "ai-sdk"))
     message, error, _ = read(body)
-    assert (text_of(message), error) == ("Whole.", result.error)
+    assert (text_of(message), error) == ("Whole.", "the answer is incomplete")
 
 
 async def test_the_sdks_own_cases_keep_their_parts(read, tmp_path):
@@ -175,7 +207,8 @@ async def test_the_sdks_own_cases_keep_their_parts(read, tmp_path):
         (tmp_path / "case.sse").write_bytes(case["sse"].encode())
         body, result = await written(ssepipe.replay(tmp_path / "case.sse", dialect="ai-sdk"))
         message, error, _ = read(body)
-        assert (parts(message), error) == (parts(result.message.to_dict()), result.error), case["name"]
+        assert parts(message) == parts(result.message.to_dict()), case["name"]
+        assert (error is None) == result.status.whole, case["name"]
 
 
 IDS = st.sampled_from(["0", "1"])
@@ -197,9 +230,10 @@ PIECES = st.one_of(
 
 
 @settings(max_examples=200)
-@given(pieces=st.lists(PIECES, max_size=14))
-def test_any_run_with_restarts(read, pieces):
-    body, result = ssepipe.wait(written(of_script(run(flat(pieces)), "novo")))
+@given(pieces=st.lists(PIECES, max_size=14), earlier=st.sampled_from([0, 10]))
+def test_any_run_with_restarts(read, pieces, earlier):
+    restarts = [text("draft", id="0"), novo("model-step-restart", supersededTextIds=["0"])] * earlier
+    body, result = ssepipe.wait(written(of_script(run(flat(restarts + pieces)), "novo")))
     message, error, _ = read(body)
     assert_shows(message, result)
-    assert error == result.error
+    assert (error is None) == result.status.whole

@@ -180,7 +180,7 @@ async def test_readers_hear_of_a_writer_that_was_killed(sse_server, store):
         await until_text(reader := relay.attach("run_sample"))
         writer.kill()
         await writer.wait()
-        assert "died" in error_in(await body_of(reader))
+        assert error_in(await body_of(reader)) == "the answer is incomplete"
 
 
 async def test_what_a_key_holds_is_not_served_for_another_request(sse_server, store, caplog):
@@ -201,7 +201,7 @@ async def test_a_refusal_is_an_error_and_a_later_start_asks_again(sse_server, st
     async with ssepipe.Relay(store) as relay:
         for refused in (True, False):
             body = await body_of(relay.attach(relay.start(ssepipe.Vera().ask("Dose?", key="q"))))
-            assert ("refused the key" in (error_in(body) or ""), bool(text_in(body))) == (refused, not refused)
+            assert ("UNAUTHORIZED" in (error_in(body) or ""), bool(text_in(body))) == (refused, not refused)
 
 
 async def test_an_unknown_stream_and_a_broken_store(sse_server, store, caplog):

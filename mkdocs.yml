@@ -9,6 +9,8 @@ theme:
   font: false  # nothing is loaded from elsewhere
   features: [navigation.sections, navigation.footer, content.code.copy]
 
+extra_css: [style.css]
+
 nav:
   - Tasks:
       - Ask and cite: index.md

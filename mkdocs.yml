@@ -1,7 +1,6 @@
 site_name: ssepipe
 site_description: "AI agents' Server-Sent Events as ReactiveX pipelines"
 site_dir: build/site
-exclude_docs: "*.py*"
 use_directory_urls: false  # so that the built pages also open from disk
 
 theme:
@@ -66,13 +65,13 @@ plugins:
         python:
           paths: [build/src]  # from `make tree`
           options:
-            extensions: [docs/fields.py]
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
             filters: ["!^_"]
             heading_level: 3
             members_order: source
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false

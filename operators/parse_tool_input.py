@@ -19,7 +19,13 @@ _GROWTH = 1 / 32
 
 @attrs.define
 class PartialInput(c.Chunk):
-    """A tool's input as far as it has come. Its last string or number may still grow."""
+    """A tool's input as far as it has come. Its last string or number may still grow.
+
+    Attributes:
+        tool_call_id: The id of the call.
+        tool_name: The tool that is called.
+        input: The value that the JSON so far describes.
+    """
 
     type = "partial-input"
     tool_call_id: str

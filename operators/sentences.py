@@ -21,11 +21,14 @@ _FINISHED = re.compile(r"(?:[!?。！？]|\D\.)\W*\Z")  # "2." may be the start 
 
 @attrs.define
 class Sentence(c.Chunk):
-    """A whole sentence, or a line that stands alone, such as a heading."""
+    """A whole sentence, or a line that stands alone, such as a heading.
+
+    Attributes:
+        text: Its Markdown, without white space around it.
+    """
 
     type = "sentence"
     text: str
-    """Its Markdown, without white space around it."""
 
     def __str__(self) -> str:
         return self.text
@@ -33,11 +36,14 @@ class Sentence(c.Chunk):
 
 @attrs.define
 class SentencesWithdrawn(c.Chunk, c.Withdrawal):
-    """Sentences that were delivered are no longer part of the answer."""
+    """Sentences that were delivered are no longer part of the answer.
+
+    Attributes:
+        sentences: Those sentences, in order.
+    """
 
     type = "sentences-withdrawn"
     sentences: list[Sentence]
-    """Those sentences, in order."""
 
 
 class _Splitter:

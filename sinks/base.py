@@ -17,13 +17,20 @@ T = TypeVar("T")
 
 @attrs.frozen
 class Batch(Generic[T]):
-    """Consecutive items of one stream. It is empty when only `stream` has changed."""
+    """Consecutive items of one stream. It is empty when only `stream` has changed.
+
+    Attributes:
+        stream: What is known about the stream now.
+        items: The items, of the kind that the sink `wants`.
+        seq: The position of the first item in the stream, from 0.
+        received_at: When each item arrived, in seconds since the epoch.
+        snapshot: Returns the answer so far, which may be ahead of this batch. Call it on the event loop only.
+    """
 
     stream: StreamInfo
     items: list[T] = attrs.field(repr=False)
-    seq: int  # of the first item
-    received_at: list[float] = attrs.field(repr=False)  # one for each item
-    # The answer so far, which may be ahead of this batch. Call it on the event loop only.
+    seq: int
+    received_at: list[float] = attrs.field(repr=False)
     snapshot: Callable[[], Result] = attrs.field(repr=False)
 
     def __iter__(self) -> Iterator[T]:
@@ -33,15 +40,21 @@ class Batch(Generic[T]):
         return len(self.items)
 
     def entries(self: "Batch[Chunk]") -> list[Entry]:
+        """The chunks as lines of the log."""
         return entries(self.items, self.seq, self.received_at)
 
 
 @attrs.frozen
 class Stored:
-    """What a sink already holds of a stream."""
+    """What a sink already holds of a stream.
 
-    info: StreamInfo  # as last written
-    count: int  # entries in its log
+    Attributes:
+        info: The stream's info, as last written.
+        count: How many entries its log has.
+    """
+
+    info: StreamInfo
+    count: int
 
     @property
     def is_history(self) -> bool:
@@ -66,18 +79,21 @@ class Sink:
 
     A sink that returns `Stored` from `open` is sent only what it lacks. If it also has a method
     `read(stream_id, seq, limit) -> list[Entry]`, streams resume from it.
+
+    Attributes:
+        wants: "log" for chunks as the service sent them, "answer" for chunks as consumers get them, with citations
+            resolved, or "wire" for each connection's bytes and the notices about connections.
+        linger: Seconds to wait for more items before writing. With 0, each item is written at once.
     """
 
-    # "log": chunks as the service sent them. "answer": as consumers get them, with citations resolved.
-    # "wire": each connection's bytes, between the notices about connections.
     wants: Literal["log", "answer", "wire"] = "log"
-    # Seconds to wait for more items before writing. With 0 the sink watches live, and is never kept waiting.
     linger: float = 0.25
 
     def open(self, stream: StreamInfo) -> Any:
         """Called before any request is sent. Returns `Stored` or None."""
 
     def write(self, batch: Batch[Any]) -> Any:
+        """Take the next items of one stream. While it is busy, the stream stops reading once its buffer is full."""
         raise NotImplementedError
 
     def flush(self) -> Any:

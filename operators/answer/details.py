@@ -9,7 +9,11 @@ from ssepipe.operators.chunks import Chunk
 
 
 class Details:
-    """Gathers a dialect's own additions to the `Result`. A withdrawal of everything starts a new one."""
+    """Gathers a dialect's own additions to the `Result`. A withdrawal of everything starts a new one.
+
+    Attributes:
+        timeline: Where to record spans of the dialect's own kinds.
+    """
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline

@@ -49,6 +49,7 @@ class Vocabulary(StrEnum):
 
     @property
     def known(self) -> bool:
+        """Whether this release knows the word."""
         return self._value_ in type(self)._value2member_map_
 
 
@@ -101,19 +102,23 @@ class Payload(_FromWire):
 
 @attrs.define
 class Chunk(_FromWire):
-    """One item of a stream. Treat it as read-only: every consumer gets the same object."""
+    """One item of a stream. Treat it as read-only: every consumer gets the same object.
+
+    Attributes:
+        cursor: The service's integer id for it, if it has one.
+        origin: The answer that it belongs to. A chunk without one belongs with those before it.
+        event_id: The frame's SSE id, where `cursor` does not spell it.
+        payload: The frame's JSON, which is what sinks store. Empty for a chunk that an operator made.
+        mistyped: The paths of the fields that were kept mistyped.
+        type: Its name on the wire, such as "text-delta".
+    """
 
     type: ClassVar[str]
     cursor: int | None = attrs.field(default=None, kw_only=True, repr=False)
-    """The service's integer id for it, if it has one."""
     origin: Origin | None = attrs.field(default=None, kw_only=True, repr=False, eq=False)
-    """The answer that it belongs to. A chunk without one belongs with those before it."""
     event_id: str | None = attrs.field(default=None, init=False, repr=False, eq=False)
-    """The frame's SSE id, where `cursor` does not spell it."""
     payload: bytes = attrs.field(default=b"", init=False, repr=False, eq=False)
-    """The frame's JSON, which is what sinks store. Empty for a chunk that an operator made."""
     mistyped: tuple[str, ...] = attrs.field(default=(), init=False, repr=False, eq=False)
-    """The paths of the fields that were kept mistyped."""
 
     @property
     def from_store(self) -> bool:
@@ -139,13 +144,16 @@ class Unknown(Chunk):
 
 @attrs.define
 class Event(Chunk):
-    """An event of another protocol than the AI SDK's, before its dialect's `Translator` has made chunks of it."""
+    """An event of another protocol than the AI SDK's, before its dialect's `Translator` has made chunks of it.
+
+    Attributes:
+        type: The SSE `event:` name, else the JSON object's `type`, else "message".
+        data: The parsed JSON.
+        pieces: If it stands for a run of plain deltas, their texts. Only a translator sees such an event.
+    """
 
     type: str  # type: ignore[misc]
-    """The SSE `event:` name, else the JSON object's `type`, else "message"."""
     data: Any
-    """The parsed JSON."""
-    # Where it stands for a run of plain deltas, their texts. Only a translator sees such an event.
     pieces: tuple[str, ...] = attrs.field(default=(), init=False, repr=False, eq=False)
 
     def to_json(self) -> bytes:

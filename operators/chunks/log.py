@@ -6,14 +6,23 @@ from ssepipe.operators.chunks import Chunk
 
 
 class Entry(NamedTuple):
-    """One line of a stream's chunk log."""
+    """One line of a stream's chunk log.
 
-    seq: int  # counts from 0, without gaps
+    Attributes:
+        seq: Its position in the log, from 0 and without gaps.
+        cursor: The service's integer id for the chunk, if it has one.
+        type: The chunk's type.
+        payload: The chunk's JSON, as the service sent it.
+        received_at: When it arrived, in seconds since the epoch.
+        event_id: The SSE id, if that is not simply `cursor`.
+    """
+
+    seq: int
     cursor: int | None
     type: str
-    payload: str  # JSON, as the service sent it
-    received_at: float  # seconds since the epoch
-    event_id: str | None = None  # the SSE id, where `cursor` does not spell it
+    payload: str
+    received_at: float
+    event_id: str | None = None
 
 
 def entries(chunks: list[Chunk], first_seq: int, received_at: list[float]) -> list[Entry]:

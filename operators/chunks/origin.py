@@ -15,6 +15,10 @@ class Origin:
     """Travels on each chunk and error, so that no Rx operator can separate it from them.
 
     Two chunks belong to the same answer if their origins have the same `progress`.
+
+    Attributes:
+        progress: The state of the stream that the chunk came from.
+        stored_at: For a chunk that was read from a store, when it first arrived.
     """
 
     __slots__ = ("_mask", "_masked", "progress", "stored_at")
@@ -39,6 +43,7 @@ class Origin:
         return self.stored_at or self.progress.received_at
 
     def mask(self, info: StreamInfo) -> StreamInfo:
+        """`info` without what an operator upstream has redacted."""
         return self._mask(info) if self._mask else info
 
     def masked(self, mask: Mask) -> "Origin":

@@ -69,12 +69,12 @@ class Error(Chunk):
 
     Attributes:
         error_text: The service's explanation.
+        code: The service's own code, where a translator has set it.
     """
 
     type = "error"
     error_text: str
     code: str | None = attrs.field(default=None, init=False)
-    """The service's own code, where a translator has set it."""
 
 
 @attrs.define

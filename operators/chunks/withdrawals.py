@@ -22,7 +22,11 @@ class Withdrawal:
 
 @attrs.define
 class Restarted(Chunk, Withdrawal):
-    """Everything so far is withdrawn: a replay differed, or the question was asked again."""
+    """Everything so far is withdrawn: a replay differed, or the question was asked again.
+
+    Attributes:
+        reason: Why the answer starts again.
+    """
 
     type = "ssepipe-withdrawal"
     reason: str

@@ -6,21 +6,23 @@ DONE = b"[DONE]"  # the data with which many services close a response
 
 
 class Frame(msgspec.Struct, gc=False):
-    """One event. A Struct because one is made per token, and its constructor is in C."""
+    """One event. A Struct because one is made per token, and its constructor is in C.
 
-    # Kept as bytes until someone asks: JSON parsers are faster on bytes, and most ids are never read.
+    Attributes:
+        payload: Its data, as bytes.
+        cursor: Its own id, if that is an integer.
+        event: Its `event:` name.
+        raw_id: `id`, as bytes.
+        raw_last_event_id: `last_event_id`, as bytes.
+        number: Its place among the frames of its connection, from 1.
+    """
+
     payload: bytes
-    """Its data, as bytes."""
     cursor: int | None = None
-    """Its own id, if that is an integer."""
     event: str = "message"
-    """Its `event:` name."""
     raw_id: bytes | None = None
-    """`id`, as bytes."""
     raw_last_event_id: bytes = b""
-    """`last_event_id`, as bytes."""
     number: int = 0
-    """Its place among the frames of its connection, from 1."""
 
     @property
     def data(self) -> str:

@@ -15,34 +15,43 @@ class Notice:
 
 @attrs.frozen
 class Requesting(Notice):
-    """A request is about to be sent."""
+    """A request is about to be sent.
+
+    Attributes:
+        secrets: What of the request an error message must not repeat.
+    """
 
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
-    """What of the request an error message must not repeat."""
 
 
 @attrs.frozen
 class Responded(Notice):
-    """A response's headers arrived."""
+    """A response's headers arrived.
+
+    Attributes:
+        headers: Look names up in lower case.
+        accepted: Whether it is the stream, so that a new connection's bytes follow.
+        afresh: Whether the question was asked again, so that this connection carries a new answer.
+        asked: Whether it responds to the question itself, rather than to a request to attach or resume.
+    """
 
     headers: Mapping[str, str] = attrs.field(repr=False)
-    """Look names up in lower case."""
     accepted: bool = True
-    """Whether it is the stream, so that a new connection's bytes follow."""
     afresh: bool = False
-    """Whether the question was asked again, so that this connection carries a new answer."""
     asked: bool = False
-    """Whether it responds to the question itself, rather than to a request to attach or resume."""
 
 
 @attrs.frozen
 class Reconnecting(Notice):
-    """A connection ended before the answer did, or a request was refused for now."""
+    """A connection ended before the answer did, or a request was refused for now.
+
+    Attributes:
+        cause: What went wrong.
+        delay: Seconds until the next request.
+    """
 
     cause: StreamError
-    """What went wrong."""
     delay: float
-    """Seconds until the next request."""
 
 
 @attrs.frozen

@@ -41,6 +41,7 @@ class Batched(Observable[A]):
         self._connect = connect
 
     def connect(self, receiver: Receiver[A], context: Context) -> abc.DisposableBase:
+        """Subscribe a receiver that takes the items in lists."""
         return self._connect(receiver, context)
 
     def _subscribe_core(
@@ -79,10 +80,12 @@ class Stage(abc.DisposableBase, Generic[A, B]):
 
     Results are appended to `out` rather than returned, so that what came before a broken item is
     delivered ahead of the error.
+
+    Attributes:
+        finished: Set it to complete before the source does.
     """
 
     finished = False
-    """Set it to complete before the source does."""
 
     def start(self, context: Context) -> Context:
         """Called first. Returns the context to hand upstream."""
@@ -107,6 +110,7 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         self._context.notify(notice)
 
     def attach(self, source: Observable[A], receiver: Receiver[B], context: Context) -> abc.DisposableBase:
+        """Subscribe this stage to `source`, and send its output to `receiver`. `lift` calls this."""
         self._receiver, self._context, self._stopped = receiver, context, False
         self._upstream: abc.DisposableBase | None = None
         try:
@@ -154,9 +158,11 @@ class Stage(abc.DisposableBase, Generic[A, B]):
             self._receiver.on_next(out)
 
     def on_error(self, error: Exception) -> None:
+        """Called by the source when it fails. Override `end` instead."""
         self._stop(error, [])
 
     def on_completed(self) -> None:
+        """Called by the source when it completes. Override `end` instead."""
         self._stop(None, [])
 
     def _stop(self, error: Exception | None, out: list[B]) -> None:
@@ -178,6 +184,7 @@ class Stage(abc.DisposableBase, Generic[A, B]):
             self._receiver.on_error(error)
 
     def complete(self) -> None:
+        """Tell the receiver that the stream has completed. A stage that must finish later overrides this."""
         self._receiver.on_completed()
 
 

@@ -1,4 +1,18 @@
-"""The dialects that come with ssepipe, and the parts for writing another."""
+"""The dialects that come with ssepipe, and the parts for writing another.
+
+Attributes:
+    AI_SDK: The AI SDK's UI message stream.
+    NUMBERED: The same, from a server that gives its frames ids and honours `Last-Event-ID`.
+    WORKFLOW: The same, through Vercel's Workflow transport.
+    VERA: Vera's cited answers.
+    NOVO: A Novo run.
+    NOVO_WORKER: A worker of a Novo run.
+    OPENAI_CHAT: OpenAI's Chat Completions, and compatible servers.
+    OPENAI_RESPONSES: OpenAI's Responses.
+    ANTHROPIC: Anthropic's Messages.
+    GEMINI: Gemini's `streamGenerateContent`.
+    PLAIN: Any event stream, read as a browser reads it.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -22,33 +22,39 @@ from ssepipe.operators.values.request import Request
 
 @attrs.frozen(kw_only=True)
 class Position:
-    """How far a stream has got, for a dialect's `resume`."""
+    """How far a stream has got, for a dialect's `resume`.
+
+    Attributes:
+        ids: The ids that the service has given the stream.
+        message_id: The id in the answer's `start` chunk, if that has arrived.
+        count: How many chunks the service has sent.
+        cursor: The latest integer id.
+        last_event_id: The latest id of any form, for the `Last-Event-ID` header.
+        accepted: Whether the service is known to have taken the opening request.
+    """
 
     ids: Ids = Ids()
-    """The ids that the service has given the stream."""
     message_id: str | None = None
-    """The id in the answer's `start` chunk, if that has arrived."""
     count: int = 0
-    """How many chunks the service has sent."""
     cursor: int | None = None
-    """The latest integer id."""
     last_event_id: str = ""
-    """The latest id of any form, for the `Last-Event-ID` header."""
     accepted: bool = False
-    """Whether the service is known to have taken the opening request."""
 
 
 class Recovery(Enum):
-    """What to do about a refused request."""
+    """What to do about a refused request.
+
+    Attributes:
+        RETRY: The refusal may pass.
+        GIVE_UP: The answer is incomplete.
+        ASK_AGAIN: The service says that it lost the answer.
+        FAIL: The answer is lost, and asking again would not be the same question.
+    """
 
     RETRY = auto()
-    """The refusal may pass."""
     GIVE_UP = auto()
-    """The answer is incomplete."""
     ASK_AGAIN = auto()
-    """The service says that it lost the answer."""
     FAIL = auto()
-    """The answer is lost, and asking again would not be the same question."""
 
 
 def recover_if_transient(refusal: Refused, opening: Request) -> Recovery:
@@ -76,60 +82,65 @@ def refused_for_key_or_rate(refusal: Refused) -> bool:
 
 @attrs.frozen(kw_only=True, slots=False, eq=False)
 class Dialect:
-    """All that is particular to one service's streams. It is a value: `attrs.evolve` makes a variant."""
+    """All that is particular to one service's streams. It is a value: `attrs.evolve` makes a variant.
+
+    Attributes:
+        name: What captures and stores record it as.
+        provider: The service's name in traces and metrics, if it is not `name`.
+        resume: The request that goes on from a position, given the one that opened the stream. None if there is none.
+        resumes: Where a resumed connection starts, which decides how repeats are dropped.
+        fallback: Takes the place of `resume` once that has been refused for good: another way to get the rest.
+        recover: What to do about a refusal, given the opening request.
+        not_taken: Whether a refused question was surely not taken. Only such a one is sent again.
+        durable: Whether a finished answer can be fetched again. If not, it is read to its end even when a sink fails.
+        openers: The chunk types of which one begins every answer. A stream without one is a tail.
+        ending: Makes the `Ending` that watches an answer for its end.
+        starts_once: Whether a second `start` can only be a replay or another answer.
+        id_headers: For each field of `Ids`, the response header that gives it, in lower case.
+        ids_in: The ids that one of the `openers` gives.
+        preprocess: Makes an operator for each connection's bytes, for a service that strays from the event-stream
+            grammar.
+        chunks: The chunk classes that it adds to the stock ones.
+        translator: For another protocol than the AI SDK's: makes the `Translator` that turns an answer's events into
+            chunks.
+        cursor_of: With a translator: the cursor of an event that has it in its body.
+        operators: Makes the operators between the chunk log and the consumers.
+        details: Makes the `Details` that fill its own fields of the `Result`.
+        retires_ids: Whether `finish-step` ends the life of text and reasoning ids.
+        prefix: The start of the chunk types that only this dialect uses.
+        own_headers: The response headers that only this service sends, in lower case.
+        recognises: Whether a capture is this dialect's, given the JSON objects of some of its events.
+        single_host: Whether one host is one service, whatever the port. A batch's keys then leave the port out.
+    """
 
     name: str
-    """What captures and stores record it as."""
     provider: str | None = None
-    """The service's name in traces and metrics, if it is not `name`."""
 
     resume: Callable[[Request, Position], Request | None] = resume_with_last_event_id
-    """The request that goes on from a position, given the one that opened the stream. None if there is none."""
     resumes: Literal["id", "cursor", "count", "start", "never"] = "id"
-    """Where a resumed connection starts, which decides how repeats are dropped."""
     fallback: Callable[[Request, Position], Request | None] = never
-    """Takes the place of `resume` once that has been refused for good: another way to get the rest."""
     recover: Callable[[Refused, Request], Recovery] = recover_if_transient
-    """What to do about a refusal, given the opening request."""
     not_taken: Callable[[Refused], bool] = refused_for_key_or_rate
-    """Whether a refused question was surely not taken. Only such a one is sent again."""
     durable: bool = False
-    """Whether a finished answer can be fetched again. If not, it is read to its end even when a sink fails."""
 
     openers: Sequence[str] = ()
-    """The chunk types of which one begins every answer. A stream without one is a tail."""
     ending: Callable[[], Ending] = StockEnding
-    """Makes the `Ending` that watches an answer for its end."""
     starts_once: bool = False
-    """Whether a second `start` can only be a replay or another answer."""
     id_headers: Mapping[str, str] = attrs.field(factory=dict)
-    """For each field of `Ids`, the response header that gives it, in lower case."""
     ids_in: Callable[[Chunk], Ids] = lambda opener: Ids()
-    """The ids that one of the `openers` gives."""
 
     preprocess: Callable[[Limits], Operator[bytes, bytes]] | None = None
-    """Makes an operator for each connection's bytes, for a service that strays from the event-stream grammar."""
     chunks: Sequence[type[Chunk]] = ()
-    """The chunk classes that it adds to the stock ones."""
     translator: Callable[[], Translator] | None = None
-    """For another protocol than the AI SDK's: makes the `Translator` that turns an answer's events into chunks."""
     cursor_of: Callable[[Event], int | None] | None = None
-    """With a translator: the cursor of an event that has it in its body."""
     operators: Callable[[StreamInfo, Limits], Sequence[Operator[Chunk, Chunk]]] = lambda info, limits: ()
-    """Makes the operators between the chunk log and the consumers."""
     details: Callable[[Timeline], Details] = Details
-    """Makes the `Details` that fill its own fields of the `Result`."""
     retires_ids: bool = False
-    """Whether `finish-step` ends the life of text and reasoning ids."""
 
     prefix: str | None = None
-    """The start of the chunk types that only this dialect uses."""
     own_headers: Sequence[str] = ()
-    """The response headers that only this service sends, in lower case."""
     recognises: Callable[[Sequence[dict[str, Any]]], bool] | None = None
-    """Whether a capture is this dialect's, given the JSON objects of some of its events."""
     single_host: bool = False
-    """Whether one host is one service, whatever the port. A batch's keys then leave the port out."""
 
     def __repr__(self) -> str:
         return f"<Dialect {self.name}>"

@@ -22,18 +22,21 @@ def outcome_of(finish_reason: str | None) -> Outcome:
 
 
 class Ending:
-    """Watches an answer's chunks for its end. This base never finds one, like a plain event stream."""
+    """Watches an answer's chunks for its end. This base never finds one, like a plain event stream.
+
+    Attributes:
+        outcome: How the answer ended, if it would end now.
+        finish_reason: Set it to replace the reason in the `finish` chunk.
+        settled: Whether a cut now would lose nothing that is worth a reconnect.
+        closing: Whether little or nothing should follow, so that an open connection is not waited on for long.
+        over: Whether to stop reading, even if the connection stays open.
+    """
 
     outcome: Outcome | None = None
-    """How the answer ended, if it would end now."""
     finish_reason: str | None = None
-    """Set it to replace the reason in the `finish` chunk."""
     settled = False
-    """Whether a cut now would lose nothing that is worth a reconnect."""
     closing = False
-    """Whether little or nothing should follow, so that an open connection is not waited on for long."""
     over = False
-    """Whether to stop reading, even if the connection stays open."""
 
     def see(self, chunk: Chunk) -> None:
         """Called with every chunk, except text deltas that only continue the one before."""

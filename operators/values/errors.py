@@ -13,18 +13,28 @@ KEY_REFUSED = (401, 402, 403)  # HTTP statuses that no other request with the sa
 
 
 class StreamError(Exception):
-    """Something kept the answer from being whole. `partial` holds all that did arrive."""
+    """Something kept the answer from being whole. `partial` holds all that did arrive.
+
+    Attributes:
+        status: The status of the `Result` that it leaves.
+        partial: All that did arrive. Set by `assemble` and `Stream`; None where neither was involved.
+        results: If it stopped a batch: the `Results` so far.
+        origin: The answer that it stopped.
+        restored: Whether `cause` is a whole earlier message, from a store or a capture.
+        cause: What went wrong, without the status, code and request id that `str()` adds.
+        http_status: The status of the response that refused the request, if one did.
+        code: A code for programs to branch on, if there is one.
+        request_id: The service's id for the request, to quote to its support.
+        thread_id: The service's id for the conversation.
+        message_id: The service's id for the message.
+        protocol_version: The version of the protocol that the response declared.
+    """
 
     status = Status.FAILED
-    """The status of the `Result` that it leaves."""
     partial: "Result" = None  # type: ignore[assignment]
-    """All that did arrive. Set by `assemble` and `Stream`; None where neither was involved."""
     results: Any = None
-    """If it stopped a batch: the `Results` so far."""
     origin: "Origin | None" = None
-    """The answer that it stopped."""
     restored = False
-    """Whether `cause` is a whole earlier message, from a store or a capture."""
 
     def __init__(self, cause: str, *, http_status: int | None = None, code: str | None = None) -> None:
         super().__init__(cause)
@@ -57,18 +67,25 @@ class MissingExtra(UsageError, ImportError):
 
 
 class Refused(StreamError):
-    """The service answered, but not with an event stream."""
+    """The service answered, but not with an event stream.
+
+    Attributes:
+        retry_after: The seconds that the service asked us to wait, if it did.
+        detail: The service's own explanation. It may quote the question, so it is not part of the message.
+    """
 
     retry_after: float | None = None
-    # The service's own explanation. It may quote the question, so it stays out of the message.
     detail: Any = None
 
 
 class Unreachable(StreamError):
-    """No connection was made, so the request was surely not sent."""
+    """No connection was made, so the request was surely not sent.
+
+    Attributes:
+        permanent: Whether trying again would not help.
+    """
 
     permanent = False
-    """Whether trying again would not help."""
 
 
 class ProtocolError(StreamError):

@@ -14,7 +14,16 @@ from ssepipe.operators.values.status import Status
 
 @attrs.frozen(kw_only=True)
 class Ids:
-    """The service's names for a stream, as its response headers give them."""
+    """The service's names for a stream, as its response headers give them.
+
+    Attributes:
+        task_id: The part of a run that the stream shows, such as one worker.
+        thread_id: The conversation.
+        request_id: The request that opened the stream.
+        run_id: The run, by which the stream can be attached to again.
+        agent_id: The agent that the run executes.
+        protocol_version: The version of the protocol that the response declared.
+    """
 
     thread_id: str | None = None
     request_id: str | None = None
@@ -22,7 +31,6 @@ class Ids:
     agent_id: str | None = None
     protocol_version: str | None = None
     task_id: str | None = None
-    """The part of a run that the stream shows, such as one worker."""
 
     @classmethod
     def in_headers(cls, headers: Mapping[str, str], header_names: Mapping[str, str]) -> Self:
@@ -38,51 +46,66 @@ class Ids:
 
 @attrs.frozen(kw_only=True)
 class StreamInfo:
-    """With the chunk log, this is all it takes to resume a stream or to rebuild its `Result`."""
+    """With the chunk log, this is all it takes to resume a stream or to rebuild its `Result`.
+
+    Attributes:
+        id_labels: The labels that identify the stream to its user. `Archive` adds them to every table.
+        options: The request's options, apart from its question and history.
+        endpoint: For a row of a batch, a digest of the address that was asked.
+        processed: Whether its log holds the chunks that came out of a pipeline, rather than those that the service
+            sent.
+        began: Whether the log starts at the answer's beginning. None until that is known.
+        stream_id: The key under which sinks store the stream.
+        dialect: The name of its dialect.
+        question: The question, if this client asked it.
+        fingerprint: A digest of the request. A key that is used again must come with the same one.
+        labels: Your own columns for the `results` table.
+        parent_id: For a worker's stream, the stream whose receipt includes its cost.
+        after: The cursor that it was attached after. Such a stream lacks its beginning.
+        sources: The sources of the thread's earlier answers, as sent.
+        knows_all_sources: Whether `sources` has all of those.
+        message: The UI message that this stream continues.
+        ids: The service's ids.
+        taken: Whether the service accepted the request. None while that is unknown.
+        started_at: When the stream was started, in seconds since the epoch.
+        reconnects: How many times it tried to connect again.
+        status: How it last stopped. None while it runs, and after a crash.
+        error: Why it is not whole.
+        error_code: The code of that error. It is "stopped" if your own program stopped the stream.
+    """
 
     stream_id: str = attrs.field(factory=lambda: uuid.uuid4().hex)
     dialect: str = ""
     question: str | None = attrs.field(default=None, repr=False)
-    # A digest of the request: a key that is used again must come with the same question.
     fingerprint: str | None = None
-    # The user's own columns, carried into the `results` table.
     labels: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
     id_labels: tuple[str, ...] = ()
-    """The labels that identify the stream to its user. `Archive` adds them to every table."""
     options: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
-    """The request's options, apart from its question and history."""
     endpoint: str | None = None
-    """For a row of a batch, a digest of the address that was asked."""
-    # For a delegated stream, the stream whose receipt already includes its cost.
     parent_id: str | None = None
-    # The cursor that it was attached after. Such a stream lacks its beginning.
     after: int | None = None
-    # Sources of the thread's earlier answers, as sent, and whether those are all of them.
     sources: tuple[dict[str, Any], ...] = attrs.field(default=(), repr=False)
     knows_all_sources: bool = True
-    # The UI message that this stream continues.
     message: dict[str, Any] | None = attrs.field(default=None, repr=False)
 
     processed: bool = False
-    """Whether its log holds the chunks that came out of a pipeline, rather than those that the service sent."""
     began: bool | None = None
-    """Whether the log starts at the answer's beginning. None until that is known."""
 
     ids: Ids = Ids()
-    # Whether the service took the request; None while that is unknown.
     taken: bool | None = None
-    started_at: float | None = None  # seconds since the epoch
+    started_at: float | None = None
     reconnects: int = 0
-    # How it last stopped; None while it runs, and after a crash.
     status: Status | None = None
     error: str | None = None
     error_code: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields as JSON values."""
         return attrs.asdict(self)
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
         return cattrs.structure(fields, cls)
 
 

@@ -42,6 +42,17 @@ def _plain_text(_: object, __: object, headers: Mapping[str, str]) -> None:
 
 @attrs.frozen(repr=False)  # URL, headers and body can each hold a secret
 class Request:
+    """An HTTP request as a value. An invalid URL or header raises `UsageError`.
+
+    Attributes:
+        method: The HTTP method.
+        url: An `http` or `https` address.
+        headers: The headers to send.
+        json: A body to send as JSON.
+        data: A body to send as it is.
+        accept: The media type to ask for.
+    """
+
     method: str = attrs.field(converter=_upper)
     url: URL = attrs.field(converter=_http_url)
     headers: Mapping[str, str] = attrs.field(factory=dict, validator=_plain_text)
@@ -64,6 +75,7 @@ class Request:
         return Request("GET", url, self.headers)
 
     def with_header(self, name: str, value: str) -> Self:
+        """A copy with this header, in place of any of the same name."""
         others = {key: kept for key, kept in self.headers.items() if key.lower() != name.lower()}
         return attrs.evolve(self, headers={**others, name: value})
 

@@ -19,6 +19,11 @@ class AiSdk(AsksMany):
 
     `api_key` is sent as a bearer token.
     `body` holds fields of the endpoint's own, such as a model name, to send with every request.
+
+    Attributes:
+        last_batch: The latest batch that has ended, however it did. After Ctrl-C, it holds what had finished.
+        url: The endpoint's address.
+        body: The fields that are sent with every request.
     """
 
     dialect = AI_SDK

@@ -22,7 +22,12 @@ _PROTOCOL_FIELDS = {"id", "messages", "trigger", "messageId"}
 
 
 class Chat:
-    """`messages` are plain UI messages. A turn joins them once its answer is whole."""
+    """`messages` are plain UI messages. A turn joins them once its answer is whole.
+
+    Attributes:
+        id: The chat's id.
+        messages: The conversation so far, as UI messages.
+    """
 
     def __init__(
         self, client: "AiSdk", chat_id: str | None, history: Iterable[Mapping[str, Any]], body: Mapping[str, Any]
@@ -40,6 +45,11 @@ class Chat:
         return [ToolCall.of(part) for message in self.messages[-1:] for part in _parts(message, "approval-requested")]
 
     def ask(self, question: str, **options: Unpack[AskOptions]) -> Stream:
+        """Send the next message, with the conversation so far.
+
+        Raises:
+            UsageError: A tool call waits for approval. Call `respond` first.
+        """
         if self.approvals:
             raise UsageError("a tool call waits for approval: call respond() first")
         message = _ui_message({"role": "user", "parts": [{"type": "text", "text": question}]})

@@ -62,7 +62,13 @@ class AskOptions(TypedDict, total=False):
 
 
 class Client:
-    """Opens streams in any dialect. It holds no connections of its own, so `async with` is optional."""
+    """Opens streams in any dialect. It holds no connections of its own, so `async with` is optional.
+
+    Attributes:
+        retry: When to reconnect, and when to give up.
+        headers: The headers for every request.
+        transport: What sends the requests.
+    """
 
     def __init__(self, **options: Unpack[ClientOptions]) -> None:
         if unknown := options.keys() - ClientOptions.__annotations__.keys():

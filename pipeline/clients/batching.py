@@ -56,8 +56,14 @@ class AsCompleted:
 
 
 class _Batching(Client):
+    """What the clients that run batches share.
+
+    Attributes:
+        last_batch: The latest batch that has ended, however it did. After an interrupt, it holds the rows that were
+            begun.
+    """
+
     last_batch: Results | None = None
-    """The latest batch that has ended, however it did. After an interrupt, it holds the rows that were begun."""
 
     def __init__(self, **options: Unpack[ClientOptions]) -> None:
         super().__init__(**options)

@@ -36,6 +36,10 @@ class ModelClient(AsksMany):
 
     Raises:
         UsageError: There is no key for the vendor's own host.
+
+    Attributes:
+        dialect: The dialect that its streams are read in.
+        last_batch: The latest batch that has ended, however it did. After Ctrl-C, it holds what had finished.
     """
 
     dialect: Dialect

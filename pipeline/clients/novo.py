@@ -26,9 +26,15 @@ from ssepipe.stream.stream import Stream
 
 
 class Novo(RunsMany):
-    """Reads Novo's runs. The key and the address default to NOVO_API_KEY and NOVO_BASE_URL."""
+    """Reads Novo's runs. The key and the address default to NOVO_API_KEY and NOVO_BASE_URL.
 
-    dialect: Dialect = NOVO  # of runs; that of workers follows from it
+    Attributes:
+        dialect: The dialect of runs. That of workers is derived from it.
+        last_batch: The latest batch that has ended, however it did. After Ctrl-C, it holds what had finished.
+        base_url: The API's address.
+    """
+
+    dialect: Dialect = NOVO
 
     def __init__(
         self, api_key: ApiKey | None = None, base_url: str | None = None, **options: Unpack[ClientOptions]

@@ -24,8 +24,11 @@ BASE_URL = "https://www.verahealth.ai"
 class Vera(AsksMany):
     """Asks Vera. The key and the address default to VERA_API_KEY and VERA_BASE_URL.
 
-    `json_timeout` is the silence, in seconds, that `stream=False` allows, in place of `idle_timeout`.
     `remembered_threads` is the number of threads whose sources are kept for follow-ups.
+
+    Attributes:
+        last_batch: The latest batch that has ended, however it did. After Ctrl-C, it holds what had finished.
+        json_timeout: The silence, in seconds, that `stream=False` allows, in place of `idle_timeout`.
     """
 
     def __init__(

@@ -9,48 +9,79 @@ class Fault:
 
 @attrs.frozen
 class Interruption(Fault):
-    """A fault at a position in the response body."""
+    """A fault at a position in the response body.
+
+    Attributes:
+        after: A number of bytes (from the end, if negative) or, as a float, a share of the body.
+        frames: A number of whole frames, in place of `after`.
+    """
 
     after: int | float = 0.5
-    """A number of bytes (from the end, if negative) or, as a float, a share of the body."""
     frames: int | None = attrs.field(default=None, kw_only=True)
-    """A number of whole frames, in place of `after`."""
 
 
 @attrs.frozen
 class Cut(Interruption):
-    """Close the socket with the HTTP body unfinished."""
+    """Close the socket with the HTTP body unfinished.
+
+    Attributes:
+        after: Where: a number of bytes (from the end, if negative) or, as a float, a share of the body.
+        frames: A number of whole frames, in place of `after`.
+    """
 
 
 @attrs.frozen
 class Reset(Interruption):
-    """Send a TCP reset."""
+    """Send a TCP reset.
+
+    Attributes:
+        after: Where: a number of bytes (from the end, if negative) or, as a float, a share of the body.
+        frames: A number of whole frames, in place of `after`.
+    """
 
 
 @attrs.frozen
 class Eof(Interruption):
-    """End the HTTP body properly, although the stream is not over."""
+    """End the HTTP body properly, although the stream is not over.
+
+    Attributes:
+        after: Where: a number of bytes (from the end, if negative) or, as a float, a share of the body.
+        frames: A number of whole frames, in place of `after`.
+    """
 
 
 @attrs.frozen
 class Lifetime(Interruption):
-    """End the connection in good order between two frames; Novo sends `[DONE]` first."""
+    """End the connection in good order between two frames; Novo sends `[DONE]` first.
+
+    Attributes:
+        after: Where: a number of bytes (from the end, if negative) or, as a float, a share of the body.
+        frames: A number of whole frames, in place of `after`.
+    """
 
 
 @attrs.frozen
 class Stall(Interruption):
-    """Send nothing for `seconds`, then go on. Without `seconds`, wait until the client leaves."""
+    """Send nothing for `seconds`, then go on. Without `seconds`, wait until the client leaves.
+
+    Attributes:
+        seconds: How long the stall lasts.
+        after: Where: a number of bytes (from the end, if negative) or, as a float, a share of the body.
+        frames: A number of whole frames, in place of `after`.
+    """
 
     seconds: float | None = attrs.field(default=None, kw_only=True)
-    """How long the stall lasts."""
 
 
 @attrs.frozen
 class Quiet(Stall):
-    """Stall between two frames, but send a keepalive comment `every` so many seconds."""
+    """Stall between two frames, but send a keepalive comment `every` so many seconds.
+
+    Attributes:
+        every: Seconds between keepalives.
+    """
 
     every: float = attrs.field(default=0.05, kw_only=True)
-    """Seconds between keepalives."""
 
 
 @attrs.frozen
@@ -60,10 +91,13 @@ class Hangup(Fault):
 
 @attrs.frozen
 class Overlap(Fault):
-    """Resume a Novo run or an OpenAI background response too early."""
+    """Resume a Novo run or an OpenAI background response too early.
+
+    Attributes:
+        frames: How many frames are sent again.
+    """
 
     frames: int = 3
-    """How many frames are sent again."""
 
 
 @attrs.frozen
@@ -93,14 +127,17 @@ class MaintenancePage(Fault):
 
 @attrs.frozen
 class Refuse(Fault):
-    """Reply with this status and a JSON body that holds `code`, and do nothing else."""
+    """Reply with this status and a JSON body that holds `code`, and do nothing else.
+
+    Attributes:
+        status: The HTTP status.
+        code: The service's own error code. By default, one that suits the status.
+        retry_after: The `Retry-After` header.
+    """
 
     status: int
-    """The HTTP status."""
     code: str | None = None
-    """The service's own error code. By default, one that suits the status."""
     retry_after: int | str | None = attrs.field(default=None, kw_only=True)
-    """The `Retry-After` header."""
 
 
 FINISHED = Refuse(204)

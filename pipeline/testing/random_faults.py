@@ -14,18 +14,20 @@ class RandomFaults:
     """Give a share of the requests, `rate`, a fault. The server's seed decides which.
 
     A client that retries can recover from them all, unless `fatal` adds those that lose an answer.
+
+    Attributes:
+        rate: The share of requests that get a fault.
+        fatal: Whether to add faults that can lose an answer.
+        streak: The most faults in a row for one question or path.
+        stall: Seconds that a stall lasts. With None it lasts until the client leaves.
+        retry_after: The `Retry-After` of a 429.
     """
 
     rate: float = attrs.field(default=0.3, validator=[attrs.validators.ge(0), attrs.validators.le(1)])
-    """The share of requests that get a fault."""
     fatal: bool = attrs.field(default=False, kw_only=True)
-    """Whether to add faults that can lose an answer."""
     streak: int = attrs.field(default=2, kw_only=True)
-    """The most faults in a row for one question or path."""
     stall: float | None = attrs.field(default=0.05, kw_only=True)
-    """Seconds that a stall lasts. With None it lasts until the client leaves."""
     retry_after: int = attrs.field(default=0, kw_only=True)
-    """The `Retry-After` of a 429."""
 
     def __call__(self, request: Request) -> tuple[Fault, ...]:
         rng = random.Random(f"faults:{request.seed}")

@@ -14,28 +14,31 @@ F = TypeVar("F", bound=Fault)
 
 @attrs.define
 class Request:
-    """One entry of `Server.requests`. Its repr leaves out the key and the question."""
+    """One entry of `Server.requests`. Its repr leaves out the key and the question.
+
+    Attributes:
+        service: The protocol of the endpoint.
+        method: `GET` or `POST`.
+        path: The path, without the query.
+        query: The query's parameters.
+        headers: The headers. Names match in any case.
+        json: The body, or an empty dict if it is not a JSON object.
+        attempt: How many earlier requests had the same question or, for a GET, the same path.
+        seed: Decides this request's ids and random faults, whatever other requests come between.
+        faults: The faults that it was given.
+        status: The status of the reply, or None if none was sent.
+    """
 
     service: Service
-    """The protocol of the endpoint."""
     method: str
-    """`GET` or `POST`."""
     path: str
-    """The path, without the query."""
     query: Mapping[str, str]
-    """The query's parameters."""
     headers: Mapping[str, str] = attrs.field(repr=False)
-    """The headers. Names match in any case."""
     json: dict[str, Any] = attrs.field(repr=False)
-    """The body, or an empty dict if it is not a JSON object."""
     attempt: int = 0
-    """How many earlier requests had the same question or, for a GET, the same path."""
     seed: str = attrs.field(default="", repr=False)
-    """Decides this request's ids and random faults, whatever other requests come between."""
     faults: tuple[Fault, ...] = ()
-    """The faults that it was given."""
     status: int | None = None
-    """The status of the reply, or None if none was sent."""
 
     @property
     def conversation(self) -> list[object]:

@@ -48,9 +48,16 @@ class Server:
     `async with` runs it on the current loop, and `with` on a thread of its own. Entering it again
     restarts it on the same port, with its threads and runs intact.
 
-    `faults` is a list with an entry for each request in turn, one fault for every request, a
-    function of the request, or a rate of random faults. `seed` decides those, the sample content
-    and the ids. `pace` is the time between frames, in seconds. For `finish_after`, see that property.
+    `seed` decides random faults, the sample content and the ids.
+
+    Attributes:
+        faults: A list with an entry for each request in turn, one fault for every request, a function of the request,
+            or a rate of random faults.
+        pace: The time between frames, in seconds.
+        port: The port that it listens on. 0 picks a free one.
+        api_key: The key that it accepts.
+        requests: Every request so far.
+        open_streams: How many responses it is still writing.
     """
 
     def __init__(

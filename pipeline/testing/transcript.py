@@ -25,24 +25,28 @@ _STATUS_BY_FINISH_REASON = {
 
 @attrs.define(eq=False)
 class Transcript:
-    """One answer, run or worker stream. Faults in delivery leave it as it is."""
+    """One answer, run or worker stream. Faults in delivery leave it as it is.
+
+    Attributes:
+        service: The protocol that it was asked in.
+        id: The message id, response id, run id or worker ref.
+        thread_id: The thread. For a stock answer it is the chat id, for a workflow the run id, and for a model its
+            `id`.
+        chunks: The script.
+        question: What was asked.
+        earlier_sources: The sources of earlier answers in a Vera thread, by id.
+        workers: A run's workers by ref, nested ones included.
+        drafts: Earlier texts that a differing replay replaced.
+    """
 
     service: Service
-    """The protocol that it was asked in."""
     id: str
-    """The message id, response id, run id or worker ref."""
     thread_id: str
-    """The thread. For a stock answer it is the chat id, for a workflow the run id, and for a model its `id`."""
     chunks: Script = attrs.field(repr=False)
-    """The script."""
     question: str | None = attrs.field(default=None, repr=False)
-    """What was asked."""
     earlier_sources: dict[int, Chunk] = attrs.field(factory=dict, repr=False)
-    """The sources of earlier answers in a Vera thread, by id."""
     workers: dict[str, "Transcript"] = attrs.field(factory=dict, repr=False)
-    """A run's workers by ref, nested ones included."""
     drafts: list[str] = attrs.field(factory=list, repr=False)
-    """Earlier texts that a differing replay replaced."""
 
     @property
     def turn(self) -> Turn:

@@ -31,22 +31,25 @@ split_at_tags = _TAG_OR_START.split
 
 @attrs.frozen
 class Tag:
-    """A parsed tag."""
+    """A parsed tag.
+
+    Attributes:
+        name: In lower case.
+        spelling: The name as it was written.
+        empty: Whether it closes itself.
+        source_ids: The sources that its `index` names, each once. None stands for an entry that names none.
+        is_text: Whether it only looks like a tag, as in "ALT<ULN >5 days".
+    """
 
     name: str
-    """In lower case."""
     spelling: str
-    """The name as it was written."""
     closing: bool
     empty: bool
-    """Whether it closes itself."""
     gap: Gap | None
     gap_after_closing_tag: Gap | None
     authority: str | None
     source_ids: tuple[int | None, ...]
-    """The sources that its `index` names, each once. None stands for an entry that names none."""
     is_text: bool
-    """Whether it only looks like a tag, as in "ALT<ULN >5 days"."""
 
 
 def parse_tag(text: str) -> Tag | None:

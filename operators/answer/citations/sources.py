@@ -11,6 +11,15 @@ from ssepipe.operators.chunks.structuring import DecisiveMisfit, salvage
 
 
 class EvidenceStrength(Vocabulary):
+    """The service's grade for the evidence in a paper. Grades that it adds later are accepted too.
+
+    Attributes:
+        VERY_HIGH: The strongest grade.
+        HIGH: The second grade.
+        MODERATE: The third grade.
+        LOW: The weakest grade.
+    """
+
     VERY_HIGH = "Very High"
     HIGH = "High"
     MODERATE = "Moderate"
@@ -19,14 +28,25 @@ class EvidenceStrength(Vocabulary):
 
 @attrs.define
 class Source(Payload):
-    """A source of any kind. One of a kind added after this release has its own fields in `extra`."""
+    """A source of any kind. One of a kind added after this release has its own fields in `extra`.
+
+    Attributes:
+        source_id: The service's id: a number for a source that tags cite, or a string for a source part.
+        kind: Such as "paper", "drug", "calculator", "url" or "document".
+        title: Its title as sent, which may hold tags such as `<i>`.
+        first_author: A paper's first author.
+        journal: A paper's journal.
+        year: A paper's year, as sent.
+        doi: A paper's DOI, as sent. `url` makes a link of it.
+        is_guideline: Whether a paper is a guideline.
+        evidence_strength: The service's grade for a paper.
+    """
 
     decisive = ("source_id",)
     default_kind: ClassVar[str | None] = None
     source_id: int | str
     kind: str | None = None
     title: str | None = None
-    # Only papers have the rest.
     first_author: str | None = None
     journal: str | None = None
     year: str | int | None = None

@@ -10,66 +10,81 @@ from ssepipe.operators.chunks import Chunk
 
 @attrs.frozen
 class Citation:
-    """A claim and the sources behind it."""
+    """A claim and the sources behind it.
+
+    Attributes:
+        start: Where the claim begins in the text.
+        end: Where it ends: `text[start:end]` is the claim.
+        claim: The cited words.
+        sources: The sources that it cites, each once.
+    """
 
     start: int
-    """Where the claim begins in the text."""
     end: int
-    """Where it ends: `text[start:end]` is the claim."""
     claim: str
-    """The cited words."""
     sources: list[Source]
-    """The sources that it cites, each once."""
 
 
 @attrs.frozen
 class Miss:
-    """A claim that cites a source which is not there. A claim has one for each such source."""
+    """A claim that cites a source which is not there. A claim has one for each such source.
+
+    Attributes:
+        start: Where the claim begins in the text.
+        end: Where it ends: `text[start:end]` is the claim.
+        claim: The words that had the citation. Empty for a calculator tag, or if an operator changed them.
+        source_id: The id that was cited, or None if the index was not even a number.
+        invented: True if no such source exists. False if it may exist, but never reached this client.
+    """
 
     start: int
-    """Where the claim begins in the text."""
     end: int
-    """Where it ends: `text[start:end]` is the claim."""
     claim: str
-    """The words that had the citation. Empty for a calculator tag, or if an operator changed them."""
     source_id: int | None
-    """The id that was cited, or None if the index was not even a number."""
     invented: bool
-    """True if no such source exists. False if it may exist, but never reached this client."""
 
 
 @attrs.frozen
 class TextSpan:
-    """A stretch of the text."""
+    """A stretch of the text.
+
+    Attributes:
+        start: Where it begins.
+        end: Where it ends.
+        text: Its words.
+    """
 
     start: int
-    """Where it begins."""
     end: int
-    """Where it ends."""
     text: str
-    """Its words."""
 
 
 @attrs.frozen
 class Passage(TextSpan):
-    """A span that is marked as taken from a guideline or a drug monograph."""
+    """A span that is marked as taken from a guideline or a drug monograph.
+
+    Attributes:
+        kind: Either "guideline" or "drug".
+        authority: Who issued the guideline, if the tag says.
+    """
 
     kind: str
-    """Either "guideline" or "drug"."""
     authority: str | None = None
-    """Who issued the guideline, if the tag says."""
 
 
 @attrs.frozen
 class Card:
-    """A calculator card. A card may lack its output, and an output may lack a place in the text."""
+    """A calculator card. A card may lack its output, and an output may lack a place in the text.
+
+    Attributes:
+        offset: Where its tag stood in the text, or None if it had no tag.
+        source: The calculator, if it is known.
+        output: What the calculator returned, or None.
+    """
 
     offset: int | None
-    """Where its tag stood in the text, or None if it had no tag."""
     source: Source | None
-    """The calculator, if it is known."""
     output: Any = None
-    """What the calculator returned, or None."""
 
     @property
     def title(self) -> str:
@@ -80,81 +95,109 @@ class Card:
 
 @attrs.define
 class Mark(Chunk):
-    """A chunk that says something about a text part. Its offsets count from the start of that part."""
+    """A chunk that says something about a text part. Its offsets count from the start of that part.
+
+    Attributes:
+        part_id: The part's id.
+        part: How many text parts were opened before this one, since ids are used again.
+    """
 
     part_id: str
-    """The part's id."""
     part: int
-    """How many text parts were opened before this one, since ids are used again."""
 
 
 @attrs.define
 class Cited(Mark):
-    """A claim whose sources have arrived. It becomes a `Citation`."""
+    """A claim whose sources have arrived. It becomes a `Citation`.
+
+    Attributes:
+        start: Where the claim begins in its part.
+        end: Where it ends.
+        claim: The cited words.
+        sources: The sources that it cites.
+        part_id: The id of the text part. Offsets count from that part's start.
+        part: How many text parts were opened before it, since ids are used again.
+    """
 
     type = "citation"
     start: int
-    """Where the claim begins in its part."""
     end: int
-    """Where it ends."""
     claim: str
-    """The cited words."""
     sources: list[Source]
-    """The sources that it cites."""
 
 
 @attrs.define
 class PassageMarked(Mark):
-    """A guideline or drug passage has ended. It becomes a `Passage`."""
+    """A guideline or drug passage has ended. It becomes a `Passage`.
+
+    Attributes:
+        start: Where the passage begins in its part.
+        end: Where it ends.
+        kind: Either "guideline" or "drug".
+        authority: Who issued the guideline, if the tag says.
+        text: The passage's words.
+        part_id: The id of the text part. Offsets count from that part's start.
+        part: How many text parts were opened before it, since ids are used again.
+    """
 
     type = "passage"
     start: int
-    """Where the passage begins in its part."""
     end: int
-    """Where it ends."""
     kind: str
-    """Either "guideline" or "drug"."""
     authority: str | None
-    """Who issued the guideline, if the tag says."""
     text: str
-    """The passage's words."""
 
 
 @attrs.define
 class CardPlaced(Mark):
-    """The place of a calculator card. It becomes a `Card`."""
+    """The place of a calculator card. It becomes a `Card`.
+
+    Attributes:
+        offset: Where the tag stood in its part.
+        source: The calculator.
+        part_id: The id of the text part. Offsets count from that part's start.
+        part: How many text parts were opened before it, since ids are used again.
+    """
 
     type = "card"
     offset: int
-    """Where the tag stood in its part."""
     source: Source
-    """The calculator."""
 
 
 @attrs.define
 class CitationMissed(Mark):
-    """An index that no source matched. It becomes a `Miss`."""
+    """An index that no source matched. It becomes a `Miss`.
+
+    Attributes:
+        source_id: The id that was cited, or None if the index was not even a number.
+        invented: Whether every source is known to have arrived.
+        start: Where the claim begins in its part.
+        end: Where it ends.
+        claim: The words that had the citation.
+        part_id: The id of the text part. Offsets count from that part's start.
+        part: How many text parts were opened before it, since ids are used again.
+    """
 
     type = "citation-missed"
     source_id: int | None
-    """The id that was cited, or None if the index was not even a number."""
     invented: bool
-    """Whether every source is known to have arrived."""
     start: int = 0
-    """Where the claim begins in its part."""
     end: int = 0
-    """Where it ends."""
     claim: str = ""
-    """The words that had the citation."""
 
 
 @attrs.define
 class TagDropped(Mark):
-    """An unknown tag was taken out of the text. It comes once for each name in a part."""
+    """An unknown tag was taken out of the text. It comes once for each name in a part.
+
+    Attributes:
+        name: The tag's name, as it was spelled.
+        part_id: The id of the text part. Offsets count from that part's start.
+        part: How many text parts were opened before it, since ids are used again.
+    """
 
     type = "tag-dropped"
     name: str
-    """The tag's name, as it was spelled."""
 
 
 MARKS: tuple[type[Mark], ...] = (Cited, PassageMarked, CardPlaced, CitationMissed, TagDropped)

@@ -20,7 +20,11 @@ _LEGS = 4
 
 @attrs.define
 class Stalled(Chunk):
-    """Not Novo's: the run has sent nothing but keepalives for `seconds`. It may yet go on."""
+    """Not Novo's: the run has sent nothing but keepalives for `seconds`. It may yet go on.
+
+    Attributes:
+        seconds: How long the silence had lasted.
+    """
 
     type = "ssepipe-stalled"
     seconds: float

@@ -8,6 +8,7 @@ import attrs
 
 from ssepipe.archive.opening import naming, store_for
 from ssepipe.bridge.blocking import wait
+from ssepipe.operators.answer.citations.values import MARKS
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.protocol import registry
@@ -25,6 +26,7 @@ from ssepipe.stream.spec import StreamSpec
 from ssepipe.stream.stream import Stream
 
 _SAMPLE = 2048  # chunks
+_MARK_TYPES = {mark.type for mark in MARKS}
 _GROUP_STREAMS, _GROUP_CHUNKS = 500, 50_000  # what is read at once
 
 
@@ -47,9 +49,7 @@ def load(
     with naming(store), store.reading() as connection:
         if (found := connection.find(name)) is None:
             raise UsageError(f"{store.name} holds no stream {stream_id!r}")
-        info = found.info
-        if not (dialect or info.dialect):
-            info = _recognised(info, log_entries(connection.chunks(name, 0, _SAMPLE)))
+        info = _recognised(found.info, log_entries(connection.chunks(name, 0, _SAMPLE)))
 
         async def read(seq: int, limit: int) -> list[Entry]:
             try:
@@ -72,8 +72,7 @@ class Rebuilder:
 
     def spec(self, history: History, sample: list[Entry]) -> StreamSpec:
         """`sample` is the log's beginning."""
-        if not history.info.dialect:
-            history = attrs.evolve(history, info=_recognised(history.info, sample[:_SAMPLE]))
+        history = attrs.evolve(history, info=_recognised(history.info, sample[:_SAMPLE]))
         return StreamSpec.of_history(history, self.dialects.get(history.info.dialect), self.limits)
 
     def streams(
@@ -130,11 +129,19 @@ def rows_by_stream(connection: Connection, table: Table, stream_ids: Sequence[st
 
 
 def _recognised(info: StreamInfo, sample: list[Entry]) -> StreamInfo:
-    """For a log that was copied without what its store knew of the stream."""
+    """Fills in what only the log tells: it may have been copied without its info, and format 1 notes no pipelines."""
+    if info.began is None and info.fingerprint is None and any(map(_is_mark, sample)):
+        info = attrs.evolve(info, processed=True)
+    if info.dialect:
+        return info
     chunks = [json_text.parse(entry.payload.encode()) for entry in sample]
     with_ids = any(entry.cursor is not None or entry.event_id for entry in sample)
     dialect = registry.recognise({}, [c for c in chunks if isinstance(c, dict)]) or registry.stock(with_ids=with_ids)
     return attrs.evolve(info, dialect=dialect.name)
+
+
+def _is_mark(entry: Entry) -> bool:
+    return entry.type in _MARK_TYPES and '"partId"' in entry.payload
 
 
 def _reader(log: list[Entry]) -> Read:

@@ -100,7 +100,7 @@ class PlacedMarks:
         """Append a part."""
         at = self._length
         marked = sorted([m for m in marks if isinstance(m, (Cited, PassageMarked, CitationMissed))], key=_BY_PLACE)
-        spans = [(mark.start, mark.text if isinstance(mark, PassageMarked) else mark.claim) for mark in marked]
+        spans = [(mark.start, _words(mark, text)) for mark in marked]
         for mark, (_, words), start in zip(marked, spans, _locate(text, spans), strict=True):
             if start is None:
                 if not isinstance(mark, CitationMissed):
@@ -133,6 +133,12 @@ class PlacedMarks:
                 for kind, count in self._lost.items()
             ),
         ]
+
+
+def _words(mark: Cited | PassageMarked | CitationMissed, text: str) -> str:
+    if not isinstance(mark, PassageMarked):
+        return mark.claim
+    return text[mark.start : mark.end] if mark.text is None else mark.text
 
 
 def _locate(text: str, spans: list[tuple[int, str]]) -> list[int | None]:

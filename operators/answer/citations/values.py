@@ -135,7 +135,7 @@ class PassageMarked(Mark):
         end: Where it ends.
         kind: Either "guideline" or "drug".
         authority: Who issued the guideline, if the tag says.
-        text: The passage's words.
+        text: The passage's words. None in a log of format 1.
         part_id: The id of the text part. Offsets count from that part's start.
         part: How many text parts were opened before it, since ids are used again.
     """
@@ -145,7 +145,7 @@ class PassageMarked(Mark):
     end: int
     kind: str
     authority: str | None
-    text: str
+    text: str | None
 
 
 @attrs.define

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
+
+import attrs
 
 from ssepipe.archive.catalog import Listed
 from ssepipe.archive.load import Rebuilder, logs_of, stored_groups
@@ -11,18 +12,40 @@ from ssepipe.archive.opening import naming
 from ssepipe.archive.rows import locked, stored_changes, whole_receipts
 from ssepipe.bridge.blocking import wait
 from ssepipe.operators.values.errors import UsageError
+from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Stored
 from ssepipe.sinks.files.table_files import TableFiles
 from ssepipe.sinks.held import held_open
-from ssepipe.sinks.stores.connection import Change, Connection
+from ssepipe.sinks.stores.connection import Change, Connection, info_json
 from ssepipe.sinks.stores.store import Store
-from ssepipe.sinks.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, Row, Table, result_rows
+from ssepipe.sinks.tables import CHUNKS, FORMAT_VERSION, RESULT_TABLES, RESULTS, Row, Table, Type, result_rows
+from ssepipe.sinks.tables.values import cell
 from ssepipe.sinks.writing.writer import name_of
 from ssepipe.stream.stream import Stream
 
 _PAYLOAD = CHUNKS.names.index("payload")
-# Each stream as it is stored, the change that would write all of it but its log, and its log.
-_Group = list[tuple[Stored, Change, list[Row]]]
+_LABELS = RESULTS.names.index("labels")
+
+
+@attrs.define
+class _Copy:
+    stored: Stored
+    change: Change  # which would write all of it but its log
+    log: list[Row]
+
+    def keep_labels_of(self, theirs: StreamInfo) -> None:
+        """Labels merge, so that a repeated copy does not erase what was added at the destination."""
+        if theirs.labels.keys() - self.stored.info.labels.keys():
+            labels = {**theirs.labels, **self.stored.info.labels}
+            self.stored = Stored(attrs.evolve(self.stored.info, labels=labels), self.stored.count)
+            self.change.info, [row] = info_json(self.stored.info), self.change.derived[RESULTS]
+            self.change.derived[RESULTS] = [(*row[:_LABELS], cell(Type.JSON, labels), *row[_LABELS + 1 :])]
+
+    def with_log(self) -> Change:
+        return attrs.evolve(self.change, chunks=CHUNKS.transposed(self.log) if self.log else [])
+
+
+_Group = dict[str, _Copy]
 
 
 class Copier:
@@ -58,7 +81,7 @@ class Copier:
                 for name, result in zip(lacking, self._rebuilder.results(connection, lacking), strict=True):
                     changes[name].derived = {table: result_rows(table, result) for table in RESULT_TABLES}
                 logs = logs_of(connection, found)
-                yield [(stored, changes[name], logs[name]) for name, stored in found.items()]
+                yield {name: _Copy(stored, changes[name], logs[name]) for name, stored in found.items()}
 
     def _rebuilt(self) -> Iterator[list[Stream]]:
         with naming(self._source), self._source.explaining():
@@ -68,22 +91,16 @@ class Copier:
 def _to_store(store: Store, groups: Iterable[_Group]) -> None:
     with store.writing() as (connection, locks):
         for group in groups:
-            names = [change.stream_id for _, change, _ in group]
-            with locked(locks, names, store.timeout):
-                held = connection.find_many(names)
-                group = [each for each in group if held.get(each[1].stream_id) != each[0]]
-                differing = {
-                    change.stream_id: held[change.stream_id] for _, change, _ in group if change.stream_id in held
-                }
-                held_logs = logs_of(connection, differing)
-                changes = []
-                for stored, change, log in group:
-                    name = change.stream_id
-                    if name not in held or _goes_further(stored, log, held[name], held_logs[name], store):
-                        rest = log[len(held_logs.get(name, ())) :]
-                        change.chunks = CHUNKS.transposed(rest) if rest else []
-                        changes.append(change)
-                if changes:
+            with locked(locks, group, store.timeout):
+                held = connection.find_many(group)
+                for name in held:
+                    group[name].keep_labels_of(held[name].info)
+                differing = {name: theirs for name, theirs in held.items() if theirs != group[name].stored}
+                for name, log in logs_of(connection, differing).items():
+                    ours = group[name]
+                    if _goes_further(ours.stored, ours.log, held[name], log, store):
+                        del ours.log[: len(log)], held[name]
+                if changes := [ours.with_log() for name, ours in group.items() if name not in held]:
                     connection.commit(changes)
 
 
@@ -98,8 +115,8 @@ def _goes_further(ours: Stored, our_log: Sequence[Row], theirs: Stored, their_lo
 
 
 def _tables(group: _Group) -> dict[Table, list[Row]]:
-    tables = {table: [row for _, change, _ in group for row in change.derived[table]] for table in RESULT_TABLES}
-    return tables | {CHUNKS: list(chain.from_iterable(log for _, _, log in group))}
+    tables = {table: [row for each in group.values() for row in each.change.derived[table]] for table in RESULT_TABLES}
+    return tables | {CHUNKS: [row for each in group.values() for row in each.log]}
 
 
 async def _to_sink(sink: Any, groups: Iterator[list[Stream]]) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from ssepipe.batch.columns import is_id
+from ssepipe.batch.matching import comparable
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.info import StreamInfo
@@ -80,7 +81,7 @@ def chosen(listed: list[Listed], selection: Selection) -> list[Listed]:
         if not (statuses := set(_several(selection["status"]))) <= set(Status):
             raise UsageError(f"a status is one of {', '.join(Status)}")
         listed = [each for each in listed if each.status in statuses]
-    if wanted := {name: _as_text(value) for name, value in selection.get("labels", {}).items()}:
+    if wanted := selection.get("labels"):
         listed = [each for each in listed if _has(each.own_labels(), wanted)]
     return listed
 
@@ -111,15 +112,12 @@ def _several(given: str | Iterable[str]) -> Iterable[str]:
     return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _has(labels: Mapping[str, Any], wanted: Mapping[str, str]) -> bool:
-    return all(name in labels and _as_text(labels[name]) == value for name, value in wanted.items())
+def _has(labels: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    return all(name in labels and _is_same(labels[name], value) for name, value in wanted.items())
 
 
-def _as_text(value: object) -> str:
-    """So that 3, 3.0 and "3" are one value, as are a date and the text that it was stored as."""
-    if isinstance(value, str):
-        return value
-    plain = json_text.parse((cell(Type.JSON, value) or "null").encode())
-    if isinstance(plain, float) and plain.is_integer():
-        plain = int(plain)
-    return plain if isinstance(plain, str) else json_text.dump(plain).decode()
+def _is_same(held: object, wanted: object) -> bool:
+    """Two texts must be equal. But "007" is also the 7 that a rerun through pandas has made of it."""
+    if isinstance(held, str) and isinstance(wanted, str):
+        return held == wanted
+    return comparable(held) == comparable(wanted)

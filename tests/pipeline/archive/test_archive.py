@@ -89,6 +89,14 @@ async def test_streams_are_chosen_by_id_label_and_status(study, target):
             archive.results(**wrong)
 
 
+async def test_an_id_still_finds_its_streams_after_pandas_has_made_a_number_of_it(new_target, vera):
+    target = new_target("sqlite")
+    for patient in ("007", 7):
+        [result] = await vera.ask_many([{"patient_id": patient, "question": "Dose?"}], into=target)
+    await vera.ask("Dose?", labels={"patient_id": "07"}).into(target)
+    assert Archive(target).delete(labels={"patient_id": "007"}) == [result.stream_id]
+
+
 async def test_the_labels_that_a_stream_calls_its_ids_are_in_every_table(new_target, vera):
     stream = vera.ask("Why?", labels={"patient": "A", "other_id": 1})
     stream._shared.run.progress.update(id_labels=("patient",))
@@ -133,6 +141,22 @@ def test_a_store_of_format_1_is_read_copied_and_cleaned(kind, target, new_target
     assert [row["format_version"] for row in rows(copy, "results")] == [2, 2]
     assert archive.delete(ids="run_1") == ["run_1"]
     assert archive.results() == Archive(copy).results(ids="question")
+
+
+async def test_a_pipeline_that_format_1_stored_keeps_its_citations(new_target, sse_server, vera):
+    sse_server.add_answer(answer(sources(paper(1)), f"<guideline>{cite('Rest.', 1)}</guideline>"))
+    target, copy = new_target("sqlite"), new_target("sqlite")
+    result = await vera.ask("Dose?", key="k").pipe(ops.filter(bool)).into(target)
+    execute(
+        target,
+        "UPDATE results SET format_version = NULL",
+        "UPDATE ssepipe_streams SET info = json_remove(info, '$.processed', '$.began', '$.fingerprint', '$.question')",
+        "UPDATE chunks SET payload = json_remove(payload, '$.text') WHERE type = 'passage'",
+    )
+    Archive(target).copy_to(copy)
+    assert [row["claim"] for row in rows(copy, "citations")] == ["Rest."]
+    for loaded in (ssepipe.load(target, "k"), *Archive(copy).results()):
+        assert (loaded.status, loaded.citations, loaded.passages) == ("completed", result.citations, result.passages)
 
 
 @pytest.mark.parametrize("kind", ["sqlite"])
@@ -220,6 +244,20 @@ async def test_any_other_sink_gets_the_streams_anew(study, target, tmp_path):
     for wrong in (target, tmp_path / "capture.sse"):
         with pytest.raises(ssepipe.UsageError):
             Archive(target).copy_to(wrong)
+
+
+async def test_a_repeated_copy_keeps_the_labels_that_the_destination_has_added(target, new_target, vera):
+    source = new_target("sqlite")
+    await vera.ask("Dose?", key="k", labels={"ward": 1}).into(source)
+    Archive(source).copy_to(target)
+    await vera.ask("Dose?", key="k", labels={"grade": 5}).into(target)
+    await vera.ask("Dose?", key="k", labels={"ward": 2}).into(source)
+    Archive(source).copy_to(target)
+    assert ssepipe.load(target, "k").info.labels == {"ward": 2, "grade": 5}
+    assert Archive(target).to_arrow().select(["ward", "grade"]).to_pylist() == [{"ward": 2, "grade": 5}]
+    point = Archive(target).changes().point
+    Archive(source).copy_to(target)
+    assert Archive(target).changes(point).changed == []
 
 
 async def test_a_copy_goes_on_with_a_stream_and_replaces_no_other(target, new_target, sse_server, novo, vera):

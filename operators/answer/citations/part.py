@@ -68,7 +68,7 @@ class MarkedPart:
         text = self._held + chunk.delta
         if self._held and not final and chunk.provider_metadata is None:
             size = len(text)
-            if size < self._rescan_at or (size <= self._short and is_tag_start(text)):
+            if size < self._rescan_at or (size <= self._short and ">" not in chunk.delta and is_tag_start(text)):
                 self._held = text
                 return
         pieces, first_piece, first_mark = self.pieces, len(self.pieces), len(out)

@@ -10,6 +10,7 @@ from support import store_readers
 import ssepipe
 from ssepipe.operators.chunks import Restarted, TextDelta
 from ssepipe.testing import faults
+from ssepipe.testing.builders import of_type
 from ssepipe.testing.transcript import each_part_once
 
 WHOLE = ("completed", "declined")
@@ -34,7 +35,8 @@ def judge(trial, weather, tables):
         assert error or result.status in WHOLE, "an answer that is not whole raised nothing"
         assert "the pipeline raised" not in str(error), f"a bug: {error.__cause__!r}"
         assert trial.consumer == "failing sink" or not isinstance(error, ssepipe.SinkError), f"{error}"
-        _judge_result(result, meant)
+        if not _is_only_a_tail(result, meant, requests):
+            _judge_result(result, meant)
     first, last = trial.results[0], trial.results[-1]
     assert first.status not in WHOLE or (last.status, last.text) == (first.status, first.text), "an answer was lost"
     if not _may_fall_short(trial, weather, requests):
@@ -43,6 +45,13 @@ def judge(trial, weather, tables):
         _judge_loop(trial, first)
     if trial.store:
         _judge_rows({name: rows[last.stream_id] for name, rows in tables[trial.store].items()}, trial, meant)
+
+
+def _is_only_a_tail(result, meant, requests):
+    """If not even `start` had arrived, the tail that was sent is all there is, and is kept as `incomplete`."""
+    if result.status != "incomplete" or result.message_id or not any(r.fault(faults.Tail) for r in requests):
+        return False
+    return result.text in [chunk["delta"] for answer in meant for chunk in of_type(answer.chunks, "text-delta")[-1:]]
 
 
 def _may_fall_short(trial, weather, requests):

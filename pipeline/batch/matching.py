@@ -116,13 +116,21 @@ class StoredAnswers:
         self._wordings: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._pools: dict[Asked, _Pool] = {}
         self._claimed: set[str] = set()
+        self._last_in_thread: dict[str, StreamInfo] = {}
         for info in sorted(infos.values(), key=lambda info: (info.started_at or 0, info.stream_id)):
             self._by_request[info.fingerprint].append(info)
+            if info.ids.thread_id and info.taken is not False:
+                self._last_in_thread[info.ids.thread_id] = info
             if info.question:
                 self._wordings[_wording(info.question)][info.question] = None
 
     def wordings(self, question: str) -> list[str]:
         return list({question: None, **self._wordings.get(_wording(question), {})})
+
+    def has_gone_on_after(self, turn: StreamInfo) -> bool:
+        """Whether its thread has a later answer."""
+        last = self._last_in_thread.get(turn.ids.thread_id or "", turn)
+        return last.stream_id != turn.stream_id and (last.started_at or 0) > (turn.started_at or 0)
 
     def match(self, searches: list[Search]) -> None:
         """The surest matches are made first, so that no row takes what is another's."""

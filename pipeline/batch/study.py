@@ -133,7 +133,11 @@ class Study:
         # What the client merely handed back must not replace this turn's own options.
         question.carried = {name: value for name, value in carried.items() if value is not before.options.get(name)}
         if question.text is not None and self._stored and self._stored.infos:
-            self._match([_search(question, self._requests(question))])
+            self._match([search := _search(question, self._requests(question))])
+            # Where the service keeps the history, an edited turn would be asked after the turns that it replaces.
+            in_own_thread = "history" not in carried and "thread_id" not in before.options
+            if in_own_thread and not search.found and self._stored.has_gone_on_after(result.info):
+                return "its thread has gone on with another question: give the edited case a new id"
         return None
 
     def _requests(self, question: Question) -> dict[str, Asked]:

@@ -62,6 +62,24 @@ async def test_the_turns_of_a_case_share_a_thread(server, vera, store, given):
     assert len(server.requests) == 10
 
 
+async def test_an_edited_turn_is_not_asked_after_the_turns_that_it_replaces(server, vera, store):
+    await vera.ask_many([("a", ["First?", "Second?"])], into=store)
+    assert (await vera.ask_many([("a", ["First?", "Second?", "Third?"])], into=store)).counts == {"completed": 3}
+    edited = [("a", ["First?", "Edited?", "Third?"])]
+    assert await vera.ask_many(edited, into=store, dry_run=True) == ssepipe.DryRun(stored=1, skipped=2)
+    results = await vera.ask_many(edited, into=store)
+    assert [result.status for result in results] == ["completed", "failed", "failed"]
+    assert "give the edited case a new id" in results[1].error
+    assert [request.question for request in server.requests] == ["First?", "Second?", "Third?"]
+
+
+@pytest.mark.parametrize("client", [lambda: ssepipe.AiSdk(), lambda: ssepipe.Anthropic("m")])
+async def test_an_edited_turn_is_asked_where_the_history_is_sent_along(sse_server, store, client):
+    for second in ("Second?", "Edited?"):
+        results = await client().ask_many([("a", ["First?", second, "Third?"])], into=store)
+    assert (results.counts, len(sse_server.requests)) == ({"completed": 3}, 5)
+
+
 async def test_a_file_gives_a_case_a_row_for_each_turn(server, vera, tmp_path):
     (path := tmp_path / "cases.csv").write_text("case,turn,question\na,2,Next a?\nb,1,First b?\na,1,First a?\n")
     next_a, first_b, first_a = await vera.ask_many(path, case_column="case", concurrency=1)

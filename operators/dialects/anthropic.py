@@ -8,8 +8,8 @@ import attrs
 import msgspec
 
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.chunks import Chunk, Event, Start, Usage, UsageReported
-from ssepipe.operators.dialects.models.base import MODEL_API, LastEventEnding
+from ssepipe.operators.chunks import Chunk, Event, Usage, UsageReported
+from ssepipe.operators.dialects.models.base import MODEL_API, LastEventEnding, opening_chunk
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, objects, optional, required, total, without
 from ssepipe.operators.dialects.models.turns import Path, note, opaque
@@ -106,7 +106,7 @@ class _Translator(JoiningTranslator):
         if self._count or self._finished:
             raise another_answer("a second message starts")
         if message_id != self._id or message_id is None:
-            out.append(Start(message_id))
+            out.append(opening_chunk(message_id, lookup(message, str, "model")))
         self._id = message_id
         self._count_tokens(message, out)
         for index, block in enumerate(objects(message, "content")):  # calls that code execution makes arrive here

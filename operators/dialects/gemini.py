@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.chunks import Chunk, Event, File, ReasoningFile, Start, Usage, UsageReported
-from ssepipe.operators.dialects.models.base import MODEL_API
+from ssepipe.operators.chunks import Chunk, Event, File, ReasoningFile, Usage, UsageReported
+from ssepipe.operators.dialects.models.base import MODEL_API, opening_chunk
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, optional, required, total, without
 from ssepipe.operators.dialects.models.turns import Path, note, opaque, put
@@ -115,7 +115,7 @@ class _Translator(Translator):
         response_id = lookup(data, str, "responseId")
         if not self._started and (candidates or feedback):
             self._started, self._id = True, response_id
-            out.append(Start(response_id))
+            out.append(opening_chunk(response_id, lookup(data, str, "modelVersion")))
         elif response_id and self._id and response_id != self._id:
             raise another_answer("its responseId differs")
         if usage := lookup(data, dict, "usageMetadata"):

@@ -7,8 +7,8 @@ import attrs
 import msgspec
 
 from ssepipe.operators.answer.citations.sources import Source
-from ssepipe.operators.chunks import Chunk, Event, Start
-from ssepipe.operators.dialects.models.base import MODEL_API
+from ssepipe.operators.chunks import Chunk, Event
+from ssepipe.operators.dialects.models.base import MODEL_API, opening_chunk
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, optional, required, without
 from ssepipe.operators.dialects.models.links import Links
@@ -162,7 +162,7 @@ class _Translator(JoiningTranslator):
             return
         choices = objects(data, "choices")
         if choices and not (self._id_is_stable and data.get("id") == self._id):
-            self._identify(lookup(data, str, "id"), choices, out)
+            self._identify(data, choices, out)
         if "citations" in data or "search_results" in data:
             self._list_sources(data, out)
         reason = None
@@ -186,11 +186,12 @@ class _Translator(JoiningTranslator):
         if self._parts.any_open or self._calls.unnamed or not (self._finished or self._parts.is_empty):
             self._finish(None, out)
 
-    def _identify(self, chunk_id: str | None, choices: list[Json], out: list[Chunk]) -> None:
+    def _identify(self, data: Json, choices: list[Json], out: list[Chunk]) -> None:
         """Some servers give each chunk a new id, so only a change from or to a repeated id is another answer."""
+        chunk_id = lookup(data, str, "id")
         if self._id is None:
             self._id = chunk_id or ""
-            out.append(Start(chunk_id or None))
+            out.append(opening_chunk(chunk_id or None, lookup(data, str, "model")))
         elif not chunk_id or not any(any((lookup(choice, dict, "delta") or {}).values()) for choice in choices):
             return
         elif chunk_id == self._id:

@@ -7,9 +7,9 @@ from typing import Any
 import attrs
 from yarl import URL
 
-from ssepipe.operators.chunks import Abort, Chunk, Event, Start
+from ssepipe.operators.chunks import Abort, Chunk, Event
 from ssepipe.operators.dialects.models.bare_json import error_frame, frame_bare_json
-from ssepipe.operators.dialects.models.base import MODEL_API, LastEventEnding
+from ssepipe.operators.dialects.models.base import MODEL_API, LastEventEnding, opening_chunk
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, objects, optional, required, without
 from ssepipe.operators.dialects.models.links import Links
@@ -128,7 +128,7 @@ class _Translator(Translator):
         if self._items or self._ended:
             raise another_answer("a second response is created")
         self._started = True
-        out.append(Start(optional(response, "id", str)))
+        out.append(opening_chunk(optional(response, "id", str), lookup(response, str, "model")))
 
     def _item(self, index: int | None, fields: Json, out: list[Chunk]) -> _Item:
         """Ids may change with every event, and some servers send no index."""

@@ -1,6 +1,8 @@
 """The dialect that those of the model APIs are variants of."""
 
-from ssepipe.operators.chunks import Chunk
+from ssepipe.operators.answer.details import Details
+from ssepipe.operators.answer.result import Result
+from ssepipe.operators.chunks import Chunk, Start
 from ssepipe.operators.dialects.models.bare_json import frame_bare_json
 from ssepipe.operators.dialects.models.fields import lookup
 from ssepipe.operators.protocol.dialect import Dialect, Recovery, never, recover_if_transient, refused_for_key_or_rate
@@ -17,6 +19,16 @@ class LastEventEnding(FinishEnding):
     def see(self, chunk: Chunk) -> None:
         super().see(chunk)
         self.closing = self.outcome is not None
+
+
+def opening_chunk(message_id: str | None, model: str | None) -> Start:
+    """The chunk that opens an answer. `model` is the service's own name for it, often with a version."""
+    return Start(message_id, {"model": model} if model else None)
+
+
+class _ModelName(Details):
+    def fields(self, result: Result) -> dict[str, str | None]:
+        return {"model": lookup(result.message.metadata, str, "model")}
 
 
 def _not_taken(refusal: Refused) -> bool:
@@ -39,4 +51,5 @@ MODEL_API = Dialect(
     not_taken=_not_taken,
     id_headers={"request_id": "x-request-id"},
     preprocess=frame_bare_json,
+    details=_ModelName,
 )

@@ -45,6 +45,11 @@ async def test_an_answer(client, sse_server):
     assert "[^1]" in result.to_markdown()
 
 
+async def test_a_replay_names_the_model(client, tmp_path):
+    await client.ask("Why?").into(tmp_path / "a.sse")
+    assert (await ssepipe.replay(tmp_path / "a.sse").result()).model == "small"
+
+
 async def test_iteration_gives_stock_chunks(client, sse_server):
     chunks = [chunk async for chunk in client.ask("Why?")]
     assert "".join(chunk.delta for chunk in chunks if chunk.type == "text-delta") == sse_server.answers[0].text

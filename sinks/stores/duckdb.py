@@ -156,7 +156,7 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
             self.query("SET max_vacuum_tasks = 0")
 
     def _drop_cache(self) -> None:
-        """DuckDB keeps what it has written in memory, up to most of the machine's. A lasting limit could fail a row."""
+        """DuckDB keeps what it has written in memory, up to most of the machine's. A fixed limit could fail a row."""
         if self.query("FROM duckdb_connection_count()") == [(1,)]:  # else the settings are also the user's
             with suppress(duckdb.OutOfMemoryException):
                 self.query("CHECKPOINT; SET memory_limit = '32MB'")

@@ -47,15 +47,17 @@ class SentencesWithdrawn(c.Chunk, c.Withdrawal):
 
 
 class _Splitter:
-    """The sentences of one part."""
+    """The sentences of one part, and of those that go on with its last sentence."""
 
     def __init__(self) -> None:
         self.delivered: list[Sentence] = []
         self.origin: c.Origin | None = None
+        self.parts: dict[Part, list[str]] = {}  # with their deltas
         self._head: list[str] = []  # of the sentence in hand, as far as it need not be searched again
         self._tail = ""
 
-    def add(self, delta: str, out: list[Sentence | SentencesWithdrawn]) -> None:
+    def add(self, part: Part, delta: str, out: list[Sentence | SentencesWithdrawn]) -> None:
+        self.parts.setdefault(part, []).append(delta)
         text, start = self._tail + delta, 0
         for end in sentence_ends(text, CONTEXT if self._head else 0, growing=True):
             self._tail, start = text[start:end], end
@@ -65,9 +67,9 @@ class _Splitter:
             self._head.append(self._tail[: -_WINDOW - CONTEXT])
             self._tail = self._tail[-_WINDOW - CONTEXT :]
 
-    @property
-    def looks_finished(self) -> bool:
-        return bool(_FINISHED.search(self._tail))
+    def looks_finished(self, following: str) -> bool:
+        """Whether the end of a part is also that of its sentence, given what is known of the next part."""
+        return bool(_FINISHED.search(self._tail)) and any(sentence_ends(f"{self._tail} {following[:1]}", growing=True))
 
     def flush(self, out: list[Sentence | SentencesWithdrawn]) -> None:
         if text := "".join([*self._head, self._tail]).strip():
@@ -91,22 +93,33 @@ class _Sentences(Stage[c.Chunk, Sentence | SentencesWithdrawn]):
         for chunk in chunks:
             if not isinstance(chunk, c.Chunk):
                 raise UsageError(f"sentences() needs chunks, not {type(chunk).__name__}")
-            self._origin = origin = chunk.origin or self._origin
+            self._origin = chunk.origin or self._origin
             reducer = self._reducer or self._new_reducer()
             if isinstance(chunk, c.TextDelta):
                 part = reducer.open_part("text", chunk.id)
-                if part not in self._parts:
-                    self._flush_ended(out, surely=True)
-                    self._parts[part] = self._unfinished[part] = _Splitter()
-                self._parts[part].origin = origin
-                self._parts[part].add(chunk.delta, out)
+                self._add(part, chunk.delta, out)
                 continue
             reducer.apply(chunk)
             if isinstance(chunk, c.Withdrawal):
                 self._withdraw(chunk, out)
-            elif part_of(chunk):
-                # A part also ends where a token limit cut it. Only what follows shows that it did not.
-                self._flush_ended(out, surely=not isinstance(chunk, c.TextEnd | c.ReasoningEnd))
+            elif isinstance(chunk, c.TextEnd | c.ReasoningEnd):
+                # A part also ends at a token limit, or at a citation. Only what follows shows that it did not.
+                self._flush_ended(out, surely=False)
+            elif isinstance(chunk, c.StartStep) or (part_of(chunk) and not isinstance(chunk, c.TextStart)):
+                self._flush_ended(out, surely=True)
+
+    def _add(self, part: Part, delta: str, out: list[Sentence | SentencesWithdrawn]) -> None:
+        if part not in self._parts:
+            self._flush_ended(out, surely=False, following=delta)
+            ended = self._ended()
+            before = self._unfinished.pop(ended[-1]) if ended else _Splitter()
+            self._flush_ended(out, surely=True)
+            self._parts[part] = self._unfinished[part] = before
+        self._parts[part].origin = self._origin
+        self._parts[part].add(part, delta, out)
+
+    def _ended(self) -> list[Part]:
+        return [part for part in self._unfinished if self._reducer and not self._reducer.is_open(part)]
 
     def _new_reducer(self) -> Reducer:
         retires_ids = bool(self._origin and self._origin.progress.dialect.retires_ids)
@@ -114,22 +127,27 @@ class _Sentences(Stage[c.Chunk, Sentence | SentencesWithdrawn]):
         self._reducer.on_withdrawn = self._withdrawn.append
         return self._reducer
 
-    def _flush_ended(self, out: list[Sentence | SentencesWithdrawn], *, surely: bool) -> None:
-        for part, splitter in list(self._unfinished.items()):
-            if self._reducer and not self._reducer.is_open(part) and (surely or splitter.looks_finished):
+    def _flush_ended(self, out: list[Sentence | SentencesWithdrawn], *, surely: bool, following: str = "") -> None:
+        for part in self._ended():
+            if surely or self._unfinished[part].looks_finished(following):
                 self._unfinished.pop(part).flush(out)
 
     def _withdraw(self, chunk: c.Chunk, out: list[Sentence | SentencesWithdrawn]) -> None:
-        withdrawn: list[Sentence] = []
-        for part in list(self._parts) if isinstance(chunk, c.Restarted) else self._withdrawn:
-            if splitter := self._parts.pop(part, None):
-                withdrawn += splitter.delivered
-                self._unfinished.pop(part, None)
+        gone = list(self._parts) if isinstance(chunk, c.Restarted) else self._withdrawn.copy()
         self._withdrawn.clear()
-        if withdrawn:
+        splitters = dict.fromkeys(self._parts[part] for part in gone if part in self._parts)
+        if withdrawn := [sentence for splitter in splitters for sentence in splitter.delivered]:
             out.append(SentencesWithdrawn(withdrawn, origin=self._origin))
         if isinstance(chunk, c.Restarted):
             self._start_over()
+            return
+        parts = [pair for splitter in splitters for pair in splitter.parts.items()]
+        for part, _ in parts:
+            del self._parts[part]
+            self._unfinished.pop(part, None)
+        for part, deltas in parts:
+            if not part.withdrawn:  # it shared a sentence with one that was
+                self._add(part, "".join(deltas), out)
 
     def end(self, error: Exception | None, out: list[Sentence | SentencesWithdrawn]) -> Exception | None:
         if error is None and not (self._origin and self._origin.progress.failure()):

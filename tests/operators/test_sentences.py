@@ -67,3 +67,33 @@ def test_a_second_answer_withdraws_the_first():
     both = reactivex.concat(answer(*text_block("Avoid. Never ", closed=False)), answer(*text_block("Take it."), FINISH))
     both.pipe(op.sentences()).subscribe(seen.append)
     assert seen == [op.Sentence("Avoid."), op.SentencesWithdrawn([op.Sentence("Avoid.")]), op.Sentence("Take it.")]
+
+
+def parts(*texts):
+    return [chunk | {"id": f"t{n}"} for n, text in enumerate(texts) for chunk in text_block(text)]
+
+
+@given(st.lists(st.integers(0)))
+def test_a_sentence_goes_on_in_the_next_part(points):
+    texts = ["The dose is 2.5 mg of Vit. K, which is low. ", "Ask Dr. Smith! ", "Then rest"]
+    assert list(map(str, spoken(*parts(*cut("".join(texts), points)), FINISH))) == [text.strip() for text in texts]
+
+
+def test_a_part_may_begin_a_sentence_without_a_space():
+    assert list(map(str, spoken(*parts("Take 5 mg.", "Then rest."), FINISH))) == ["Take 5 mg.", "Then rest."]
+
+
+def test_a_tool_call_ends_a_sentence():
+    call = {"type": "tool-input-start", "toolCallId": "c", "toolName": "search"}
+    assert list(map(str, spoken(*text_block("Searching"), call, *text_block("Found"), FINISH))) == [
+        "Searching",
+        "Found",
+    ]
+
+
+def test_a_part_stands_when_the_one_that_finished_its_sentence_is_withdrawn():
+    superseded = {"type": "data-novo-model-step-restart", "data": {"supersededTextIds": ["t1"]}}
+    chunks = op.frame(), op.decode("novo"), op.sentences()
+    seen, _ = collect([wire(START, *parts("Take ", "5 drops. "), superseded, *text_block("10 drops. "))], *chunks)
+    old = op.Sentence("Take 5 drops.")
+    assert seen == [old, op.SentencesWithdrawn([old]), op.Sentence("Take 10 drops.")]

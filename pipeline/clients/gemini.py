@@ -4,16 +4,17 @@ import re
 
 from yarl import URL
 
-from ssepipe.clients.model import ModelClient
+from ssepipe.clients.model import ModelClient, from_environment
 from ssepipe.operators.dialects.gemini import GEMINI
 from ssepipe.operators.values.json_text import Json
 from ssepipe.operators.values.request import join_path
 
-_VERSION = re.compile(r"v\d+(?:(?:alpha|beta)\d*)?")
+# Vertex's addresses go on after the version. Elsewhere, one in the middle of the path is a gateway's own.
+_VERSIONED = re.compile(r"/v\d+(?:(?:alpha|beta)\d*)?(?:(?:/.+)?/publishers/[^/]+)?/?\Z")
 
 
 class Gemini(ModelClient):
-    """Asks a model by the Gemini API, in version `v1beta` unless the base URL has another in its path.
+    """Asks a model by the Gemini API, in the version that the base URL ends with, else GOOGLE_GENAI_API_VERSION or v1.
 
     The key defaults to GOOGLE_API_KEY or GEMINI_API_KEY, and the address to GOOGLE_GEMINI_BASE_URL. `ModelClient`
     describes the arguments.
@@ -27,7 +28,8 @@ class Gemini(ModelClient):
     _MESSAGES = "contents"
 
     def _endpoint(self, model: str) -> tuple[URL, Json]:
-        version = () if any(map(_VERSION.fullmatch, self._base_url.parts)) else ("v1beta",)
+        chosen = from_environment("GOOGLE_GENAI_API_VERSION") or "v1"
+        version = () if _VERSIONED.search(self._base_url.path) else ("v1beta" if chosen == "beta" else chosen,)
         name = model.split("/", 1) if model.startswith(("models/", "tunedModels/")) else ("models", model)
         url = join_path(self._base_url, *version, *name)
         url = url.with_path(f"{url.raw_path}:streamGenerateContent", encoded=True, keep_query=True)

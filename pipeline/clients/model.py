@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Unpack
 
+import attrs
 from yarl import URL
 
 from ssepipe.clients.base import AskOptions, ClientOptions
@@ -48,6 +49,7 @@ class ModelClient(AsksMany):
     _KEY_VARIABLES: ClassVar[Sequence[str]]
     _KEY_HEADER: ClassVar[tuple[str, str]] = ("Authorization", "Bearer ")  # its name, and what precedes the key
     _HEADERS: ClassVar[Sequence[tuple[str, str]]] = ()
+    _HEADER_VARIABLES: ClassVar[Sequence[tuple[str, str]]] = ()  # headers that go with the environment's key
     _MESSAGES: ClassVar[str] = "messages"  # the field that holds the conversation
 
     def __init__(
@@ -63,12 +65,13 @@ class ModelClient(AsksMany):
         if not isinstance(model, str) or not model.strip():
             raise UsageError("the first argument must be the model's name")
         self.model, self.body = model, dict(body or {})
-        usual_url = os.environ.get(self._URL_VARIABLE, "").strip() or self._VENDOR_URL
+        usual_url = from_environment(self._URL_VARIABLE) or self._VENDOR_URL
         self._base_url = join_path(base_url or usual_url)
         given = {name.lower() for name in self.headers}
-        self.headers |= {name: value for name, value in self._HEADERS if name not in given}
-        if api_key is None and _KEY_HEADERS.isdisjoint(given):
-            api_key = self._key_from_environment(usual_url)
+        defaults = dict(self._HEADERS)
+        if api_key is None and _KEY_HEADERS.isdisjoint(given) and (api_key := self._key_from_environment(usual_url)):
+            defaults |= {name: from_environment(variable) for name, variable in self._HEADER_VARIABLES}
+        self.headers |= {name: value for name, value in defaults.items() if value and name not in given}
         if api_key:
             self._use_key(api_key, *self._KEY_HEADER)
 
@@ -76,7 +79,7 @@ class ModelClient(AsksMany):
         at_vendor = _same_origin(self._base_url, self._VENDOR_URL)
         if not (at_vendor or _same_origin(self._base_url, usual_url)):
             return None
-        key = next(filter(None, (os.environ.get(name, "").strip() for name in self._KEY_VARIABLES)), None)
+        key = next(filter(None, map(from_environment, self._KEY_VARIABLES)), None)
         if at_vendor and not key:
             raise UsageError(f"pass api_key= or set the environment variable {self._KEY_VARIABLES[0]}")
         return key
@@ -122,6 +125,12 @@ class ModelClient(AsksMany):
         info = StreamInfo(question=question, fingerprint=digest, options=recorded)
         return self.open(Request("POST", url, json=sent), self._dialect_for(sent), info, **options)
 
+    def authorised(self, request: Request, headers: Mapping[str, str] | None = None) -> Request:
+        """As `Client.authorised`. A key in `headers` replaces the client's, whichever header either is in."""
+        request, given = super().authorised(request, headers), {name.lower() for name in headers or ()}
+        replaced = _KEY_HEADERS - given if _KEY_HEADERS & given else set()
+        return attrs.evolve(request, headers={n: v for n, v in request.headers.items() if n.lower() not in replaced})
+
     def turn(self, result: Result) -> list[Json]:
         """An answer as messages in the vendor's form, with its signatures, to add to `history`.
 
@@ -155,6 +164,10 @@ class ModelClient(AsksMany):
 
     def _dialect_for(self, body: Json) -> Dialect:
         return self.dialect
+
+
+def from_environment(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
 
 
 def _same_origin(url: URL, other: str) -> bool:

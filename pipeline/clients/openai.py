@@ -25,6 +25,7 @@ class _OpenAI(ModelClient):
     _VENDOR_URL = "https://api.openai.com/v1"
     _URL_VARIABLE = "OPENAI_BASE_URL"
     _KEY_VARIABLES = ("OPENAI_API_KEY",)
+    _HEADER_VARIABLES = (("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID"))
 
 
 class OpenAIChat(_OpenAI):

@@ -56,7 +56,8 @@ class _Reconnector(Generic[T]):
 
     def _connect(self, *_: object) -> None:
         self._connected_at, self._responded = self._now(), False
-        self._connection = Connection(self._policy.next_request, self._progress.position().last_event_id)
+        policy = self._policy
+        self._connection = Connection(policy.next_request, self._progress.position().last_event_id, policy.is_transient)
         upstream = attrs.evolve(self._context, notify=self._hear, connection=self._connection)
         # Registered first, since a source can end before `connect` returns.
         self._subscription.disposable = current = SingleAssignmentDisposable()

@@ -16,6 +16,7 @@ from reactivex.scheduler.periodicscheduler import PeriodicScheduler
 
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.notices import Notice
+from ssepipe.operators.values.errors import Refused
 from ssepipe.operators.values.request import Request
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Connection:
     # Turns the request that opens the stream into the one to send now.
     next_request: Callable[[Request], Request] = lambda opening: opening
     last_event_id: str = ""
+    is_transient: Callable[[Refused], bool] = lambda refusal: True  # for a source that waits out refusals itself
     ended_with_id: str | None = None  # the latest `id:` line, if there was one
     retry: float | None = None  # seconds, from a `retry:` line
     had_keepalive: bool = False

@@ -19,6 +19,8 @@ from ssepipe.operators.values.limits import Limits
 from ssepipe.operators.values.request import Request
 from ssepipe.operators.values.retry import Retry
 
+_IDLE_CONNECTIONS = 3  # in a row that end in good order with nothing new, before the dialect's `fallback` is tried
+
 
 class ReconnectPolicy:
     """One stream's policy. It sends a question again only where that cannot double it, or was asked for."""
@@ -53,6 +55,11 @@ class ReconnectPolicy:
         self._sent_question = not opening.repeatable
         return opening
 
+    def is_transient(self, refusal: Refused) -> bool:
+        """Whether a refusal may pass, by the service's word and the dialect's."""
+        recover = self._progress.dialect.recover
+        return not refusal.permanent and (self._opening is None or recover(refusal, self._opening) is Recovery.RETRY)
+
     def after(self, error: Exception | None, attempt: Attempt) -> tuple[StreamError, float] | None:
         """Return why and when to connect again, or None if there is no more to fetch. Raise to give up."""
         progress = self._progress
@@ -73,6 +80,8 @@ class ReconnectPolicy:
         delay = self._budget.spend(cause, attempt, reached, rides_out_outages=outlasts)
         if delay is None:
             raise self._given_up(cause, f"gave up after {self._budget.failures} more attempts")
+        if error is None and self._budget.failures >= _IDLE_CONNECTIONS:
+            self._fall_back()
         self._retry_hint = self._retry_hint if attempt.retry is None else attempt.retry
         wait = max(self._retry_hint, (isinstance(cause, Refused) and cause.retry_after) or 0)
         if wait > self._limits.retry_after:
@@ -102,21 +111,18 @@ class ReconnectPolicy:
                 raise self._given_up(cause, "the answer cannot be resumed")
             return
         dialect = self._progress.dialect
-        recovery = dialect.recover(cause, opening)
         if self._sent_question:
-            if not (recovery is Recovery.RETRY and dialect.not_taken(cause)):
+            if not (self.is_transient(cause) and dialect.not_taken(cause)):
                 raise cause
         elif cause.http_status == 200 and not self._begun:  # a page at the first request is a wrong address
             raise cause
-        elif recovery is not Recovery.RETRY:
-            self._recover(recovery, cause, opening)
+        elif not self.is_transient(cause):
+            self._recover(dialect.recover(cause, opening), cause, opening)
 
     def _recover(self, recovery: Recovery, refusal: Refused, opening: Request) -> None:
         if recovery is Recovery.FAIL:
             raise self._given_up(refusal, "the service lost the conversation", Failed)
-        may_fall_back = not self._fell_back and refusal.http_status not in KEY_REFUSED
-        if may_fall_back and self._progress.dialect.fallback(opening, self._progress.position()):
-            self._fell_back = True
+        if refusal.http_status not in KEY_REFUSED and self._fall_back():
             return
         lost = recovery is Recovery.ASK_AGAIN
         wanted = (lost and not self._sent_by_an_earlier_run) or self._retry.ask_again
@@ -145,6 +151,13 @@ class ReconnectPolicy:
             return (dialect.fallback if self._fell_back else dialect.resume)(opening, self._progress.position())
         except UsageError as error:  # the service chose the id, so this is not the user's mistake
             raise Incomplete(f"the answer cannot be resumed: {error.cause}") from None
+
+    def _fall_back(self) -> bool:
+        """Switch to the dialect's other way of getting the rest. Returns whether there was one left."""
+        if self._fell_back or self._opening is None:
+            return False
+        self._fell_back = self._progress.dialect.fallback(self._opening, self._progress.position()) is not None
+        return self._fell_back
 
     def _ask_again(self) -> bool:
         if self._asked_again:

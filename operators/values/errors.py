@@ -71,10 +71,12 @@ class Refused(StreamError):
 
     Attributes:
         retry_after: The seconds that the service asked us to wait, if it did.
+        permanent: Whether the service says that trying again would not help.
         detail: The service's own explanation. It may quote the question, so it is not part of the message.
     """
 
     retry_after: float | None = None
+    permanent = False
     detail: Any = None
 
 

@@ -2,7 +2,7 @@
 
 from ssepipe.batch.steps import Step
 from ssepipe.operators.answer.result import Result
-from ssepipe.operators.values.errors import LimitExceeded, SinkError, StreamError, UsageError
+from ssepipe.operators.values.errors import LimitExceeded, Refused, SinkError, StreamError, UsageError
 
 _KEY_REFUSED = (401, 402)
 _FORBIDDEN = 403  # which a firewall or a content policy may also say of one question
@@ -22,7 +22,8 @@ class Refusals:
             self._forbidden.clear()
         if error is None:
             return False
-        if error.http_status == _FORBIDDEN:
+        out_of_quota = isinstance(error, Refused) and error.permanent and error.http_status == 429
+        if out_of_quota or error.http_status == _FORBIDDEN:
             self._latest = error
             if not step.was_forbidden:  # or a rerun, which sends these first, would never get past them
                 self._forbidden.add(step.order[0])

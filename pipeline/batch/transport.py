@@ -64,6 +64,9 @@ class _Requests:
             except Refused as refusal:
                 if refusal.http_status != 429 or (refusal.retry_after or 0) > self.longest_wait:
                     raise
+                if context.connection and not context.connection.is_transient(refusal):  # as for an exhausted quota
+                    refusal.permanent = True
+                    raise
                 throttle.refused(sent_at, refusal.retry_after)
                 if self.taken or not throttle.within_budget:
                     raise

@@ -26,7 +26,8 @@ async def refusal_in(response: aiohttp.ClientResponse, accept: str, limits: Limi
     if status >= 300 or status == 204:
         body = (await _start_of_body(response, limits.error_body)).decode("utf-8", "replace")
         error = refusal(status, hide_keys(body, sent).encode())
-        error.retry_after = _seconds(response.headers.get("Retry-After", "").strip())
+        error.retry_after = _seconds(response.headers.get("Retry-After", "").strip() or _retry_delay(error.detail))
+        error.permanent = response.headers.get("X-Should-Retry") == "false"
         return error
     if response.content_type.lower() != accept:
         kind = hide_keys(response.headers.get("Content-Type", "no content type"), sent)[:100]
@@ -62,6 +63,15 @@ def _code(detail: Any) -> str | None:
     inner = detail.get("error")
     code = detail.get("code") or (inner.get("code") or inner.get("type") if isinstance(inner, dict) else inner)
     return code if isinstance(code, str) and _CODE.fullmatch(code) else None
+
+
+def _retry_delay(detail: Any) -> str:
+    """The seconds in a `RetryInfo`, which services that follow gRPC's error model send in place of the header."""
+    match detail:
+        case {"error": {"details": list(details)}}:
+            delays = (each["retryDelay"] for each in details if isinstance(each, dict) and "retryDelay" in each)
+            return str(next(delays, "")).removesuffix("s")
+    return ""
 
 
 def _seconds(retry_after: str) -> float | None:

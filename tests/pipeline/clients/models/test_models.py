@@ -102,6 +102,29 @@ async def test_an_exhausted_quota_is_not_retried(kind, error):
     assert len(server.requests) == 1
 
 
+async def test_a_batch_stops_at_an_exhausted_quota():
+    reply = whole(b'{"error": {"code": "insufficient_quota"}}', 429)
+    with RawServer(reply) as server, pytest.raises(ssepipe.Refused, match="insufficient_quota"):
+        client = ssepipe.OpenAIChat("small", base_url=server.url, retry=RETRY)
+        await client.ask_many([f"Why {number}?" for number in range(30)], concurrency=1)
+    assert len({request.body for request in server.requests}) == len(server.requests) == 10
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_a_refusal_that_says_not_to_retry_is_not_retried(status):
+    with RawServer(whole(b"{}", status, x_should_retry="false")) as server:
+        client = ssepipe.Anthropic("small", base_url=server.url, retry=QUICK)
+        await client.ask("Why?").result(check=False)
+        await client.ask_many(["Why?"])
+    assert len(server.requests) == 2
+
+
+async def test_a_delay_in_the_body_is_honoured():
+    body = json.dumps({"error": {"details": [{"violations": []}, {"retryDelay": "4000.5s"}]}}).encode()
+    with RawServer(whole(body, 429)) as server, pytest.raises(ssepipe.LimitExceeded, match="a wait of 4,000 s"):
+        await ssepipe.Gemini("small", base_url=server.url, retry=QUICK).ask("Why?").result()
+
+
 def tool_result(kind, call):
     return {
         ssepipe.OpenAIChat: {"role": "tool", "tool_call_id": call.id, "content": "42"},
@@ -193,7 +216,9 @@ def test_the_vendors_own_host_needs_a_key(kind, sse_server, monkeypatch):
 @pytest.mark.parametrize(
     ("base", "model", "target"),
     [
-        ("", "models/small", "/v1beta/models/small:streamGenerateContent?alt=sse"),
+        ("", "models/small", "/v1/models/small:streamGenerateContent?alt=sse"),
+        ("/v1beta/", "small", "/v1beta/models/small:streamGenerateContent?alt=sse"),
+        ("/v1/team/google", "small", "/v1/team/google/v1/models/small:streamGenerateContent?alt=sse"),
         (
             "/v1/publishers/google/",
             "a/../b?",
@@ -205,6 +230,38 @@ async def test_geminis_url(base, model, target):
     with RawServer(whole(b"{}", 404)) as server:
         await ssepipe.Gemini(model, base_url=server.url + base).ask("Why?").result(check=False)
     assert server.requests[0].target == target
+
+
+@pytest.mark.parametrize(("chosen", "version"), [("v1alpha", "v1alpha"), ("beta", "v1beta")])
+async def test_geminis_version_comes_from_the_sdks_variable(chosen, version, monkeypatch):
+    monkeypatch.setenv("GOOGLE_GENAI_API_VERSION", chosen)
+    with RawServer(whole(b"{}", 404)) as server:
+        await ssepipe.Gemini("small", base_url=server.url).ask("Why?").result(check=False)
+    assert server.requests[0].target.startswith(f"/{version}/models/")
+
+
+@pytest.mark.parametrize(
+    ("variable", "headers", "sent"),
+    [
+        ("ANTHROPIC_API_KEY", {}, ("Bearer secret", "secret")),
+        ("ANTHROPIC_AUTH_TOKEN", {}, ("Bearer secret", None)),
+        ("ANTHROPIC_API_KEY", {"X-Api-Key": "other"}, (None, "other")),
+    ],
+)
+async def test_anthropics_key_goes_where_its_sdk_puts_it(variable, headers, sent, monkeypatch):
+    with RawServer(whole(b"{}", 404)) as server:
+        monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv(variable, "secret")
+        await ssepipe.Anthropic("small").ask("Why?", headers=headers).result(check=False)
+    assert (server.requests[0].headers["Authorization"], server.requests[0].headers["x-api-key"]) == sent
+
+
+async def test_openais_project_goes_only_with_the_environments_key(sse_server, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
+    await ssepipe.OpenAIChat("small").ask("Why?").result()
+    await ssepipe.OpenAIChat("small", sse_server.api_key).ask("Why?").result()
+    assert [request.headers.get("openai-project") for request in sse_server.requests] == ["proj_1", None]
 
 
 @pytest.fixture
@@ -236,6 +293,17 @@ async def test_a_response_that_is_still_running_is_polled(background, sse_server
     stream.notices.subscribe(lambda _: len(sse_server.requests) > 14 and sse_server.finish())
     assert (await stream.result()).text == sse_server.answers[0].text
     assert len(sse_server.requests) > 14
+
+
+async def test_a_response_whose_stream_stays_empty_is_fetched():
+    message = {"type": "message", "content": [{"type": "output_text", "text": "Because."}]}
+    finished = json.dumps({"id": "r1", "object": "response", "status": "completed", "output": [message]}).encode()
+    opening = whole(sse({"type": "response.created", "sequence_number": 0, "response": {"id": "r1"}}))
+    replies = iter([opening, whole(b""), whole(b""), whole(finished, Content_Type="application/json")])
+    with RawServer(lambda exchange: next(replies)) as server:
+        client = ssepipe.OpenAIResponses("small", base_url=server.url, background=True, retry=RETRY)
+        assert (await client.ask("Why?").result()).text == "Because."
+    assert [request.target for request in server.requests[3:]] == ["/responses/r1"]
 
 
 async def test_a_response_that_is_gone_is_incomplete(background, sse_server):

@@ -9,12 +9,13 @@ import attrs
 import msgspec
 from reactivex import Observable, abc
 
+from ssepipe.operators.answer.citations.keeper import CitationKeeper
 from ssepipe.operators.chunks import Chunk, Data, Event, Origin, Restarted, TextDelta, Unknown
 from ssepipe.operators.chunks.structuring import STRUCTURE_ERRORS, DecisiveMisfit, build, strict_builder
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import DONE, Frame
 from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responded, Restoring
-from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage, connect, lift
+from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage, lift
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.delta_runs import joined_deltas, joining_translator
@@ -229,7 +230,7 @@ def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> 
         def attach(receiver: Receiver[Chunk], context: Context) -> abc.DisposableBase:
             if (progress := context.progress) is None:  # no dedupe follows, but `assemble` needs the evidence
                 tracked = lift(lambda: Deduper(Progress(limits=limits, drops_repeats=False)))(Batched(attach))
-                return connect(tracked, receiver, context)
+                return CitationKeeper().attach(tracked, receiver, context)
             if chosen and progress.dialect is not chosen:
                 progress.use(chosen)
             return _Decoder(progress, limits).attach(source, receiver, context)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import attrs
+from reactivex import compose
 
+from ssepipe.operators.answer.citations.keeper import CitationKeeper
 from ssepipe.operators.chunks import Chunk, Event, Origin, Restarted, Start, TextDelta
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import Frame
@@ -181,4 +183,5 @@ def dedupe_by_cursor(
         limits: Its `dedupe_window` applies.
     """
     chosen = registry.named(dialect)
-    return lift(lambda: Deduper(Progress(chosen, StreamInfo(after=after), limits=limits)))
+    dedupe = lift(lambda: Deduper(Progress(chosen, StreamInfo(after=after), limits=limits)))
+    return compose(dedupe, lift(CitationKeeper))

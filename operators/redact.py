@@ -69,7 +69,7 @@ class _Redactor(Stage[c.Chunk, c.Chunk]):
         elif isinstance(chunk, Delta) and isinstance(chunk.delta, str):
             self._queue(part.sequence, chunk, out, part)
         else:
-            self._queue(part.sequence, self._fields.chunk(chunk), out)
+            self._queue(part.sequence, self._fields.chunk(chunk), out, part if role is Role.END else None)
 
     def _open_part(self, key: tuple[str, str]) -> Part:
         sequence = self._latest.get(key[0])
@@ -181,14 +181,21 @@ class _Masker(Stage[c.Chunk, c.Chunk]):
     def end(self, error: Exception | None, out: list[c.Chunk]) -> Exception | None:
         if not isinstance(error, StreamError):
             return error
+        redacted = self._redacted(error)
+        if error.partial:
+            redacted.partial = self._assembler.conclude(redacted)[0]
+        return redacted
+
+    def _redacted(self, error: StreamError) -> StreamError:
         redacted = copy.copy(error)  # other subscribers get the original
+        vars(redacted).pop("partial", None)
         redacted.origin = self._masked_origin(error.origin)
         redacted.cause, redacted.code = self._rule.text(error.cause), self._rule.value(error.code)
         redacted.args = (redacted.cause,)
         if isinstance(redacted, Refused):
             redacted.detail = self._rule.value(redacted.detail)
-        if error.partial:
-            redacted.partial = self._assembler.conclude(redacted)[0]
+        if isinstance(error.__cause__, StreamError):
+            redacted.__cause__ = self._redacted(error.__cause__)
         return redacted
 
 

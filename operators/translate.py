@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from itertools import repeat
 
+from reactivex import compose
+
+from ssepipe.operators.answer.citations.keeper import CitationKeeper
 from ssepipe.operators.chunks import Chunk, Event, ReasoningDelta, Restarted, TextDelta, ToolInputDelta
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.protocol.translator import DONE_EVENT, Translator
@@ -56,8 +59,9 @@ def _split(chunk: Chunk, pieces: tuple[str, ...]) -> Iterable[Chunk]:
 
 
 def translate() -> Operator[Chunk, Chunk]:
-    """Turn each `Event` into chunks, with its dialect's `Translator`. Anything else passes as it is.
+    """Turn each `Event` into chunks, with its dialect's `Translator`. Anything else passes.
 
+    If an operator upstream has changed a part's text, the citations on its `TextEnd` move to their words.
     Put it after `dedupe_by_cursor`. Clients, `assemble` and `into` include it.
     """
-    return lift(Translation)
+    return compose(lift(Translation), lift(CitationKeeper))

@@ -35,6 +35,8 @@ class Fold:
                 self.reducer.texts[chunk.part].marks.append(chunk)
             return
         self.writing_id = None
+        if type(chunk) is c.TextEnd and chunk.citations and chunk.counted_in is None:
+            chunk.counted_in = self.reducer.open_text(chunk.id)
         self.reducer.apply(chunk)
         self._details.see(chunk)
         self._timeline.see(chunk)

@@ -145,6 +145,8 @@ class TextEnd(Chunk):
     id: str
     provider_metadata: Json | None = None
     citations: list[Json] | None = None
+    # The text that the offsets in `citations` count in. Whoever first knows it notes it, before any operator of a user.
+    counted_in: str | None = attrs.field(default=None, init=False, repr=False, eq=False)
 
 
 @attrs.define

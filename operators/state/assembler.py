@@ -141,7 +141,8 @@ class Assembler:
         if (failure := self._final_failure(error or progress.error)) is None:
             status = self._whole_status()
             return self._result(status, attrs.evolve(info, status=status), log), None
-        failure.cause = self.origin.mask(attrs.evolve(progress.info, error=failure.cause)).error or ""
+        masked = self.origin.mask(attrs.evolve(progress.info, error=failure.cause, error_code=failure.code))
+        failure.cause, failure.code = masked.error or "", masked.error_code
         failure.args, failure.origin = (failure.cause,), self.origin
         failure.request_id = failure.request_id or progress.refused_request_id or info.ids.request_id
         ids = attrs.evolve(info.ids, request_id=info.ids.request_id or progress.refused_request_id)

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reactivex import operators as ops
 from support.offline import collect, cut
+from support.raw_server import QUICK, RawServer, whole
 from support.scripted import API_KEY, DONE, Reply, serving, text_block, wire
 
 import ssepipe
@@ -237,3 +238,29 @@ async def test_a_rerun_of_a_cut_answer_fetches_it_and_never_asks_again(resumed, 
     assert (answer.status, answer.text) == (status, "For [id], rest" if resumed is WHOLE else "For [id]")
     assert (answer.info.question, ssepipe.load(store, "k")) == ("[id]?", answer)
     assert "MRN" not in dump(store)
+
+
+@pytest.mark.parametrize("ascii_only", [True, False])
+def test_escapes_in_json_that_is_sent_as_text_hide_no_match(ascii_only):
+    def arguments(name, record):
+        return json.dumps({"note": f'🦉 "{name}"\n{record}\\'}, ensure_ascii=ascii_only)
+
+    broken = {**tool("save", arguments("Müller", "MRN-12")[:-2]), "type": "tool-input-error", "errorText": "Cut"}
+    output = {"type": "tool-output-available", "toolCallId": "call-1", "output": arguments("Müller", "MRN-12")}
+    seen = redacted(broken, output, pattern=r"Müller|\bMRN-\d+", dialect="ai-sdk")
+    assert (seen[1].input, seen[2].output) == (arguments("[id]", "[id]")[:-2], arguments("[id]", "[id]"))
+
+
+async def test_the_cause_of_an_error_carries_no_match():
+    with RawServer(whole(b'{"error": {"message": "Not MRN-1", "code": "MRN-2"}}', 429)) as server:
+        stream = ssepipe.OpenAIChat("small", base_url=server.url, retry=QUICK).ask("Why?")
+        with pytest.raises(ssepipe.Refused) as caught:
+            await stream.pipe(op.redact(MRN, "[id]"), op.assemble())
+    cause = caught.value.__cause__
+    assert (cause.code, cause.detail["error"]["message"]) == ("[id]", "Not [id]")
+
+
+def test_the_code_of_a_reported_error_carries_no_match():
+    stages = op.frame(), op.decode("openai-chat"), op.redact(MRN, "[id]"), op.assemble(check=False)
+    (answer,), _ = collect([wire({"error": {"message": "No", "code": "MRN-1"}})], *stages)
+    assert (answer.info.error_code, "MRN" in answer.error) == ("[id]", False)

@@ -43,7 +43,9 @@ def text_with_marks(parts: Iterable[Part], announced: Iterable[Source]) -> dict[
     for part in parts:
         if isinstance(part, TextPart) and part.fields["type"] == "text":
             text, cited = str(part.text), part.fields.get("citations")
-            placed.add(text, [*part.marks, *stock_citations(text, cited, by_url)] if cited else part.marks)
+            marks, lost = stock_citations(text, cited, by_url) if cited else ([], 0)
+            placed.add(text, [*part.marks, *marks])
+            placed.lost += Counter({Cited.type: lost})
         elif part.fields["type"] == "text":  # of a message that this answer continues
             placed.add(part.fields["text"], [])
     listed = {source.source_id for source in sources.values()}
@@ -93,7 +95,7 @@ class PlacedMarks:
         self.passages: list[Passage] = []
         self.cards: list[Card] = []
         self.dropped_tags: dict[str, None] = {}
-        self._lost: Counter[str] = Counter()
+        self.lost: Counter[str] = Counter()
         self._length = 0
 
     def add(self, text: str, marks: Sequence[Chunk]) -> None:
@@ -101,10 +103,10 @@ class PlacedMarks:
         at = self._length
         marked = sorted([m for m in marks if isinstance(m, (Cited, PassageMarked, CitationMissed))], key=_BY_PLACE)
         spans = [(mark.start, _words(mark, text)) for mark in marked]
-        for mark, (_, words), start in zip(marked, spans, _locate(text, spans), strict=True):
+        for mark, (_, words), start in zip(marked, spans, locate(text, spans), strict=True):
             if start is None:
                 if not isinstance(mark, CitationMissed):
-                    self._lost[mark.type] += 1
+                    self.lost[mark.type] += 1
                     continue
                 start, words = min(mark.start, len(text)), ""
             start += at
@@ -130,7 +132,7 @@ class PlacedMarks:
             ),
             *(
                 f"{count:,} {kind}{' was' if count == 1 else 's were'} dropped, because an operator changed {place}"
-                for kind, count in self._lost.items()
+                for kind, count in self.lost.items()
             ),
         ]
 
@@ -141,7 +143,7 @@ def _words(mark: Cited | PassageMarked | CitationMissed, text: str) -> str:
     return text[mark.start : mark.end] if mark.text is None else mark.text
 
 
-def _locate(text: str, spans: list[tuple[int, str]]) -> list[int | None]:
+def locate(text: str, spans: list[tuple[int, str]]) -> list[int | None]:
     """Where each span's words are now, given their old start. None if they are gone, or could be in several places."""
     moved = {words for start, words in spans if not text.startswith(words, start)}
     if not moved:

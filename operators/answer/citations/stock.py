@@ -1,14 +1,21 @@
 """The citations on the stock protocol's `text-end`."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+
+import attrs
 
 from ssepipe.operators.answer.citations.sentences import LOOK_BACK, last_sentence
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.spacing import INSIDE_WORD
 from ssepipe.operators.answer.citations.values import Cited
+from ssepipe.operators.chunks import TextEnd
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.values.json_text import Json
+
+Span = tuple[int, int]
+_NO_WORDS = {"startIndex": -1, "endIndex": -1}  # for a citation whose claim an operator has changed
 
 
 def cited_sources(citations: Any) -> Iterator[tuple[Source, Json]]:
@@ -21,15 +28,36 @@ def cited_sources(citations: Any) -> Iterator[tuple[Source, Json]]:
             yield Source.from_wire(fields), citation
 
 
-def stock_citations(text: str, citations: Any, listed: dict[str, Source]) -> list[Cited]:
-    """The marks for a part's `citations`. `listed` has the sources so far by URL, and gets the new ones."""
+def stock_citations(text: str, citations: Any, listed: dict[str, Source]) -> tuple[list[Cited], int]:
+    """The marks for a part's `citations`, and how many have lost their words.
+
+    `listed` has the sources so far by URL, and gets the new ones.
+    """
     offsets = _Offsets(text)
-    spans: dict[tuple[int, int], dict[object, Source]] = {}
+    spans: dict[Span | None, dict[object, Source]] = {}
     for source, citation in cited_sources(citations):
         source = listed.setdefault(source.url, source) if source.url else source
-        span = offsets.claim(typed(citation.get("startIndex"), int), typed(citation.get("endIndex"), int))
-        spans.setdefault(span, {})[source.source_id] = source
-    return [Cited("", 0, start, end, text[start:end], list(found.values())) for (start, end), found in spans.items()]
+        spans.setdefault(offsets.claim(citation), {})[source.source_id] = source
+    marks = [Cited("", 0, *span, text[slice(*span)], list(found.values())) for span, found in spans.items() if span]
+    return marks, len(spans.get(None, ()))
+
+
+def with_moved_citations(end: TextEnd, text: str, move: Callable[[list[Span]], Iterable[Span | None]]) -> TextEnd:
+    """`end` for its part's new `text`. `move` gives each claim's span in that, or None if its words are gone."""
+    before, after = _Offsets(end.counted_in or ""), _Offsets(text)
+    citations = copy.deepcopy(end.citations)
+    claims = [(citation, before.claim(citation)) for _, citation in cited_sources(citations)]
+    spans = sorted({span for _, span in claims if span and span != (0, len(end.counted_in or ""))})
+    moved = dict(zip(spans, move(spans), strict=True))
+    for citation, span in claims:
+        if span and span in moved:
+            citation.update(after.fields(moved[span]))
+        elif span:  # all of the part
+            for name in _NO_WORDS:
+                citation.pop(name, None)
+    new = attrs.evolve(end, citations=citations)
+    new.counted_in = text
+    return new
 
 
 class _Offsets:
@@ -44,10 +72,21 @@ class _Offsets:
             for at, character in enumerate(text, 1):
                 offset += len(character.encode(encoding)) // width
                 table[offset] = at
+        self._units: list[Sequence[int]] = [*map(list, self._tables), range(len(text) + 1)]  # by character
 
-    def claim(self, start: int | None, end: int | None) -> tuple[int, int]:
+    def fields(self, span: Span | None) -> Json:
+        """The offsets for a span, in a way of counting that `claim` reads back as that span."""
+        for units in self._units if span else ():
+            fields = {name: units[at] for name, at in zip(_NO_WORDS, span or (), strict=True)}
+            if self.claim(fields) == span:
+                return fields
+        return _NO_WORDS
+
+    def claim(self, citation: Json) -> Span | None:
         """The span, if just one way of counting frames whole words. Otherwise the claim is all of the part."""
-        text = self._text
+        text, start, end = self._text, typed(citation.get("startIndex"), int), typed(citation.get("endIndex"), int)
+        if start == end == -1:
+            return None
         if start is None or end is None:
             return 0, len(text)
         readings = {(start, end), *((table.get(start, -1), table.get(end, -1)) for table in self._tables)}

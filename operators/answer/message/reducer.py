@@ -62,6 +62,11 @@ class Reducer:
             else []
         )
 
+    def open_text(self, part_id: str) -> str | None:
+        """The text so far of the open text part with this id."""
+        part = self._open.get(("text", part_id))
+        return str(part.text) if part else None
+
     def is_open(self, part: Part) -> bool:
         return part in self._open.values()
 

@@ -10,7 +10,7 @@ import attrs
 
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.redaction.rule import Rule
-from ssepipe.operators.chunks import Chunk, Data, Payload, Withdrawal
+from ssepipe.operators.chunks import Chunk, Data, Payload, TextEnd, Withdrawal
 from ssepipe.operators.chunks.base import wire_fields, wire_name
 from ssepipe.operators.chunks.changes import refreshed
 from ssepipe.operators.chunks.structuring import build
@@ -70,12 +70,26 @@ class FieldRedactor:
             return sent
         # These two are whatever the server's author chose, such as an address or a record's number.
         if isinstance(sent, str) and (name == "source_id" or (name == "id" and isinstance(owner, Data))):
-            if sent not in self._renamed and (new := self._rule.text(sent)) != sent:
-                self._renamed[sent] = f"{new} {len(self._renamed) + 1}"
-            return self._renamed.get(sent, sent)
+            return self._rename(sent)
+        if name == "citations" and isinstance(owner, TextEnd) and isinstance(sent, list):
+            return [self._citation(citation) for citation in sent]
         if _STRUCTURAL.fullmatch(name) and isinstance(sent, str | list):
             return sent if isinstance(sent, str) else [self._renamed.get(str(id), id) for id in sent]
         return self._nested(value, sent)
+
+    def _rename(self, name: str) -> str:
+        if name not in self._renamed and (new := self._rule.text(name)) != name:
+            self._renamed[name] = f"{new} {len(self._renamed) + 1}"
+        return self._renamed.get(name, name)
+
+    def _citation(self, sent: Any) -> Any:
+        """Its offsets stay numbers, and its source stays distinct from the others."""
+        redacted = self._rule.value(sent)
+        match sent, redacted:
+            case {"source": {"id": str(source_id)}}, {"source": dict(source)}:
+                source["id"] = self._rename(source_id)
+                redacted |= {name: sent[name] for name in ("startIndex", "endIndex") if type(sent.get(name)) is int}
+        return redacted
 
     def _nested(self, value: Any, sent: Any) -> Any:
         if isinstance(value, Payload):

@@ -1,11 +1,13 @@
 """Redacts the text and reasoning parts of an answer, and moves their marks with their words."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
 from ssepipe.operators import chunks as c
+from ssepipe.operators.answer.citations.stock import Span, with_moved_citations
 from ssepipe.operators.answer.citations.values import CardPlaced, CitationMissed, Cited, Mark, PassageMarked
 from ssepipe.operators.answer.redaction.growing import GrowingRedaction
 from ssepipe.operators.answer.redaction.rule import Rule
@@ -41,10 +43,10 @@ class Sequence:
         return self.is_open and not self._boundaries
 
     def add(self, chunk: c.Chunk, part: Part | None = None) -> None:
-        """Queue a chunk. A delta or a mark comes with its `part`."""
+        """Queue a chunk. A delta, a mark or an end comes with its `part`."""
         delta = chunk.delta if part and isinstance(chunk, Delta) else ""
         self.waiting.append((chunk, part, self.text.length + len(delta)))
-        self._boundaries += part is None
+        self._boundaries += not isinstance(chunk, Delta | Mark)
         if delta:
             self.text.add(delta)
 
@@ -61,10 +63,23 @@ class Sequence:
                     out.append(type(chunk)(chunk.id, delta, metadata, cursor=chunk.cursor, origin=chunk.origin))
                 if end > text.settled:
                     return
+            elif part and isinstance(chunk, c.TextEnd) and chunk.citations:
+                out.append(self._moved_end(chunk, part, end))
             else:
                 out.append(self._moved(chunk, part) if part and isinstance(chunk, Mark) else chunk)
             self.waiting.popleft()
-            self._boundaries -= part is None
+            self._boundaries -= not isinstance(chunk, Delta | Mark)
+
+    def _moved_end(self, chunk: c.TextEnd, part: Part, end: int) -> c.TextEnd:
+        text = self.text
+        base = text.moved(part.start)
+
+        def move(spans: list[Span]) -> Iterator[Span]:
+            for start, stop in spans:
+                yield max(text.moved(part.start + start, to_start=True) - base, 0), text.moved(part.start + stop) - base
+
+        chunk.counted_in = text.source(part.start, end)
+        return with_moved_citations(chunk, text.result(base, text.moved(end)), move)
 
     def _moved(self, mark: Mark, part: Part) -> Mark:
         text = self.text

@@ -1,5 +1,6 @@
 """A pattern and its replacement, applied to whole strings and JSON values."""
 
+import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ _Edit = tuple[int, int, str]  # start, end and what to put there
 # These hold no words, and changing one would change what a document cites.
 _CITATION_TAG = re.compile(r"""(</?(?:cite|calculator|guideline|drug)(?: index=["'][\d ,.;-]*["'])? ?/?>)""")
 _ESCAPE_CLASS_OR_DOLLAR = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
+_JSON_ESCAPE = re.compile(r'(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])')
 _READ_ON = r"\n?[\s\S](*FAIL)"
 
 
@@ -45,12 +47,12 @@ class Rule:
         return found.start() if found else len(text)
 
     def text(self, text: str) -> str:
-        """Redact a string, also where a match appears only once its tags are stripped. Citation tags stay."""
-        if "<" not in text:
+        """Redact a string, also where its tags or JSON's escapes hide a match. Citation tags stay."""
+        if "<" not in text and "\\" not in text:
             return self.pattern.sub(lambda match: match[0] and self.replacement_for(match), text)
         tokens = _CITATION_TAG.split(text)
         words = "".join(tokens[::2])
-        edits = [*self._edits(words), *self._edits_behind_tags(text)]
+        edits = [*self._edits(words), *self._edits_behind_tags(text), *self._edits_behind_escapes(words)]
         # Each tag goes back where it stood, or after the replacement that covers that place.
         tags = [(at, at, tag) for at, tag in zip(accumulate(map(len, tokens[::2])), tokens[1::2], strict=False)]
         pieces: list[str] = []
@@ -79,6 +81,20 @@ class Rule:
 
     def _edits(self, text: str) -> Iterator[_Edit]:
         return ((*match.span(), self.replacement_for(match)) for match in self.pattern.finditer(text) if match[0])
+
+    def _edits_behind_escapes(self, text: str) -> Iterator[_Edit]:
+        """For JSON inside a string, such as a tool's result or arguments that were cut short."""
+        tokens = _JSON_ESCAPE.split(text)
+        if len(tokens) == 1 or '"' not in text:
+            return
+        plain = [json.loads(f'"{token}"') if index % 2 else token for index, token in enumerate(tokens)]
+        in_plain, in_text = (list(accumulate(map(len, pieces), initial=0)) for pieces in (plain, tokens))
+
+        def moved(offset: int) -> int:
+            index = bisect_right(in_plain, offset) - 1
+            return in_text[index] + offset - in_plain[index]
+
+        yield from ((moved(start), moved(end), new) for start, end, new in self._edits("".join(plain)))
 
     def _edits_behind_tags(self, marked: str) -> Iterator[_Edit]:
         """The edits to `marked` as a reader sees it, with offsets into `marked` without its citation tags."""

@@ -10,6 +10,7 @@ import attrs
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event, File, ReasoningFile, Usage, UsageReported
 from ssepipe.operators.dialects.models.base import MODEL_API, opening_chunk
+from ssepipe.operators.dialects.models.captures import MISSING_BEGINNING, is_mid_sentence
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, optional, required, total, without
 from ssepipe.operators.dialects.models.turns import Path, note, opaque, put
@@ -18,6 +19,7 @@ from ssepipe.operators.protocol.parts import CallWriter, Parts, PartWriter, Text
 from ssepipe.operators.protocol.translator import Translator
 from ssepipe.operators.state.identity import another_answer
 from ssepipe.operators.values.errors import Refused
+from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.json_text import Json
 from ssepipe.operators.values.limits import LIMITS
 from ssepipe.operators.values.request import Request
@@ -104,6 +106,9 @@ class _Translator(Translator):
         self._service_calls: dict[str | None, CallWriter] = {}
         self._usage: Json = {}
 
+    def start(self, info: StreamInfo) -> None:
+        self._is_own = info.began is True  # the response to our own question, which starts at its beginning
+
     def feed(self, event: Event, out: list[Chunk]) -> None:
         data = event.data
         if type(data) is not dict:
@@ -178,6 +183,8 @@ class _Translator(Translator):
         out.append(opaque("gemini.part", self._next(), part))
 
     def _write(self, text: str, part: Json, out: list[Chunk]) -> None:
+        if not (self._count or self._is_own) and is_mid_sentence(text):
+            self._parts.mark_incomplete(MISSING_BEGINNING)
         fields, is_text = without(part, "text"), not optional(part, "thought", bool)
         signed_twice = "thoughtSignature" in fields and "thoughtSignature" in self._writer_fields
         if self._writer is None or isinstance(self._writer, TextWriter) != is_text or signed_twice:

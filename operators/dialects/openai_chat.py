@@ -9,6 +9,7 @@ import msgspec
 from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event
 from ssepipe.operators.dialects.models.base import MODEL_API, opening_chunk
+from ssepipe.operators.dialects.models.captures import MISSING_BEGINNING, is_mid_sentence
 from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
 from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, optional, required, without
 from ssepipe.operators.dialects.models.links import Links
@@ -18,6 +19,7 @@ from ssepipe.operators.protocol.delta_runs import NO_DELTA, JoiningTranslator
 from ssepipe.operators.protocol.parts import CallWriter, Parts, PartWriter, TextWriter
 from ssepipe.operators.state.identity import another_answer
 from ssepipe.operators.values import json_text
+from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.json_text import Json
 
 _REASONS = {
@@ -137,6 +139,10 @@ class _Translator(JoiningTranslator):
         self._details: dict[Hashable, tuple[int, Json]] = {}
         self._listed: Any = None
         self._numbered: list[Source] = []
+        self._had_role: bool | None = None  # whether the latest delta had one
+
+    def start(self, info: StreamInfo) -> None:
+        self._is_own = info.began is True  # the response to our own question, which is one answer from its beginning
 
     @staticmethod
     def read_delta(payload: bytes) -> tuple[Hashable, str]:
@@ -147,12 +153,12 @@ class _Translator(JoiningTranslator):
         delta = chunk.choices[0].delta
         if thought := delta.reasoning_content or delta.reasoning:
             name = "reasoning_content" if delta.reasoning_content else "reasoning"
-            return NO_DELTA if delta.content else ((chunk.id, name), thought)
-        return ((chunk.id, "content"), delta.content) if delta.content else NO_DELTA
+            return NO_DELTA if delta.content else ((chunk.id, delta.role, name), thought)
+        return ((chunk.id, delta.role, "content"), delta.content) if delta.content else NO_DELTA
 
     @staticmethod
     def delta_data(key: Any, text: str) -> Json:
-        return {"id": key[0], "choices": [{"delta": {key[1]: text}}]}
+        return {"id": key[0], "choices": [{"delta": {key[2]: text, "role": key[1]} if key[1] else {key[2]: text}}]}
 
     def feed(self, event: Event, out: list[Chunk]) -> None:
         data = event.data
@@ -168,8 +174,10 @@ class _Translator(JoiningTranslator):
         reason = None
         for choice in choices:
             if not optional(choice, "index", int):  # with n > 1, the first choice is the answer
-                self._delta(optional(choice, "delta", dict) or {}, out)
-                reason = optional(choice, "finish_reason", str)
+                delta, reason = optional(choice, "delta", dict) or {}, optional(choice, "finish_reason", str)
+                if not self._is_own:
+                    self._check_role(delta, reason, data)
+                self._delta(delta, out)
                 if choice.get("error"):
                     out.append(reported(choice["error"]))
         groq = data.get("x_groq")
@@ -201,6 +209,18 @@ class _Translator(JoiningTranslator):
             self._id = chunk_id
         if self._id_is_stable and self._id_changed:
             raise another_answer("its id differs")
+
+    def _check_role(self, delta: Json, reason: str | None, data: Json) -> None:
+        """Most servers open an answer with a role. Some leave it out, and some repeat it with every delta or a call."""
+        has_role, text = bool(delta.get("role")), lookup(delta, str, "content") or ""
+        if self._had_role is None and not has_role:
+            is_openais = "obfuscation" in data and any(delta.values())
+            if is_openais or is_mid_sentence(text) or (reason and not any(delta.values())):
+                self._parts.mark_incomplete(MISSING_BEGINNING)
+        elif has_role and not (self._parts.is_empty or reason or delta.get("tool_calls")):
+            if not self._had_role or (self._finished and text):
+                raise another_answer("it opens a second time")
+        self._had_role = has_role
 
     def _delta(self, delta: Json, out: list[Chunk]) -> None:
         if len(delta) == 1 and self._text and not self._reasoning and type(text := delta.get("content")) is str:

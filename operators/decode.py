@@ -69,7 +69,7 @@ class _Decoder(Stage[Frame, Chunk]):
         self._joining = joining_translator(dialect.translator)
 
     def start(self, context: Context) -> Context:
-        return attrs.evolve(context, progress=None)
+        return attrs.evolve(context, progress=None, preprocess=self._progress.dialect.preprocess)
 
     def hear(self, notice: Notice, out: list[Chunk]) -> None:
         if isinstance(notice, Restoring):

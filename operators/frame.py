@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from itertools import count, repeat
 from typing import Any
 
+import attrs
 import msgspec
-from reactivex import Observable
+from reactivex import Observable, abc
 
 from ssepipe.operators.core.blocks import Blocks, lines_of
 from ssepipe.operators.core.context import Connection, Context
 from ssepipe.operators.core.frame import DONE, Frame
 from ssepipe.operators.core.notices import HalfFrame
-from ssepipe.operators.core.stage import Operator, Stage, lift
+from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage
 from ssepipe.operators.values.errors import LimitExceeded
 from ssepipe.operators.values.limits import LIMITS, Limits
 
@@ -135,9 +137,10 @@ class _Framer(Stage[bytes, Frame]):
 
 def frame(*, limits: Limits = LIMITS) -> Operator[bytes, Frame]:
     """Parse bytes into frames. As in a browser, a frame that no blank line ends is discarded."""
-    framer = lift(lambda: _Framer(limits))
 
-    def operator(source: Observable[bytes]) -> Observable[Frame]:
-        return framer(getattr(source, "capture", source))  # `replay()` also offers its bytes
+    def attach(data: Observable[bytes], receiver: Receiver[Frame], context: Context) -> abc.DisposableBase:
+        if context.preprocess:
+            data, context = context.preprocess(limits)(data), attrs.evolve(context, preprocess=None)
+        return _Framer(limits).attach(data, receiver, context)
 
-    return operator
+    return lambda source: Batched(partial(attach, getattr(source, "capture", source)))  # `replay()` offers its bytes

@@ -17,6 +17,7 @@ from reactivex.scheduler.periodicscheduler import PeriodicScheduler
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.notices import Notice
 from ssepipe.operators.values.errors import Refused
+from ssepipe.operators.values.limits import Limits
 from ssepipe.operators.values.request import Request
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Context(PeriodicScheduler):
     notify: Callable[[Notice], None] = lambda notice: None  # the way downstream for notices
     progress: "Progress | None" = None  # from `dedupe_by_cursor`, for `reconnect_on_eof` and `decode`
     connection: Connection | None = None  # from `reconnect_on_eof`, for `frame` and the source
+    preprocess: Callable[[Limits], Callable[[Any], Any]] | None = None  # the dialect's, from `decode`, for `frame`
     tasks: set[asyncio.Task[None]] = attrs.Factory(set)  # the sources', so that a consumer can wait for them to close
 
     @staticmethod

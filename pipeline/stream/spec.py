@@ -90,8 +90,6 @@ class StreamSpec:
         source, limits = self.source, self.limits
         assert isinstance(source, Live | Recorded)
         data = tap(source.data) if tap else source.data
-        if self.dialect.preprocess:
-            data = self.dialect.preprocess(limits)(data)
         chunks = decode(limits=limits)(frame(limits=limits)(data))
         if isinstance(source, Recorded):
             return chunks

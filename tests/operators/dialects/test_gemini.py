@@ -8,6 +8,7 @@ from support.model_events import calls, claims, reasoning, sse, tokens, turn
 from support.offline import collect, cut
 
 from ssepipe import Gemini, Limits
+from ssepipe import operators as op
 from ssepipe.operators.dialects.models.bare_json import frame_bare_json
 
 read = partial(model_events.read, "gemini")
@@ -144,3 +145,10 @@ async def test_output_tokens_include_thoughts():
     counts = {"prompt": 10, "toolUsePrompt": 200, "cachedContent": 4, "candidates": 5, "thoughts": 30}
     usage = {"usageMetadata": {f"{name}TokenCount": count for name, count in counts.items()}}
     assert tokens(await read(event("Hi", finish="STOP", top=usage))) == (210, 35, 4, 30)
+
+
+def test_a_pipeline_of_your_own_sees_an_error_outside_the_grammar():
+    stop = {"candidates": [{"content": {"parts": [{"text": "Take"}]}, "finishReason": "STOP"}]}
+    body = model_events.sse(stop, b'{\n "error": {"message": "Busy"}\n}\n')
+    (result,), _ = collect([body], op.frame(), op.decode("gemini"), op.assemble(check=False))
+    assert (result.status, result.text) == ("failed", "Take")

@@ -74,6 +74,11 @@ class StreamSpec:
         if isinstance(self.source, Restored) or (history.info.processed and history.is_whole):
             return True
         again = isinstance(self.source, Live) and self.source.again
+        if history.info.processed and history.count and not again:
+            # Nothing more of it can be fetched, and an error from upstream could set off a fallback a second time.
+            asks_again = isinstance(self.source, Live) and self.source.retry.ask_again
+            if not asks_again and (self.dialect.resumes == "never" or history.info.dialect != self.dialect.name):
+                return True
         return history.info.status in (Status.FAILED, Status.CANCELLED) and not (self.repeatable or again)
 
     def chunks(self, history: History | None, tap: Operator[bytes, bytes] | None) -> Observable[Chunk]:

@@ -370,3 +370,15 @@ async def test_a_connection_that_stays_open_after_the_last_event_is_not_waited_o
 
 async def test_the_key_may_be_a_function(kind, sse_server):
     assert (await kind("small", lambda: sse_server.api_key).ask("Why?").result()).text
+
+
+async def test_a_rerun_does_not_pay_again_for_a_fallback_that_was_cut(client, sse_server, tmp_path):
+    def run(**options):
+        other = ssepipe.Anthropic("large")
+        stream = client.ask("Why?", key="k", **options).catch(lambda *_: other.ask("Why?"))
+        return stream.into(tmp_path / "a.sqlite", check=False)
+
+    sse_server.faults = [Eof(), Eof()]
+    first, second = await run(), await run()
+    assert (second.status, second.text, len(sse_server.requests)) == ("incomplete", first.text, 2)
+    assert (await run(again=True)).text == sse_server.answers[2].text

@@ -175,7 +175,7 @@ class _Translator(JoiningTranslator):
         for choice in choices:
             if not optional(choice, "index", int):  # with n > 1, the first choice is the answer
                 delta, reason = optional(choice, "delta", dict) or {}, optional(choice, "finish_reason", str)
-                if not self._is_own:
+                if not self._is_own and (reason or any(delta.values())):
                     self._check_role(delta, reason, data)
                 self._delta(delta, out)
                 if choice.get("error"):
@@ -213,13 +213,12 @@ class _Translator(JoiningTranslator):
     def _check_role(self, delta: Json, reason: str | None, data: Json) -> None:
         """Most servers open an answer with a role. Some leave it out, and some repeat it with every delta or a call."""
         has_role, text = bool(delta.get("role")), lookup(delta, str, "content") or ""
-        if self._had_role is None and not has_role:
-            is_openais = "obfuscation" in data and any(delta.values())
-            if is_openais or is_mid_sentence(text) or (reason and not any(delta.values())):
-                self._parts.mark_incomplete(MISSING_BEGINNING)
-        elif has_role and not (self._parts.is_empty or reason or delta.get("tool_calls")):
-            if not self._had_role or (self._finished and text):
-                raise another_answer("it opens a second time")
+        needs_role = "obfuscation" in data or is_mid_sentence(text) or not any(delta.values())  # that field is OpenAI's
+        if self._had_role is None and needs_role and not has_role:
+            self._parts.mark_incomplete(MISSING_BEGINNING)
+        may_open = has_role and not (self._parts.is_empty or reason or delta.get("tool_calls"))
+        if may_open and (not self._had_role or (self._finished and text)):
+            raise another_answer("it opens a second time")
         self._had_role = has_role
 
     def _delta(self, delta: Json, out: list[Chunk]) -> None:

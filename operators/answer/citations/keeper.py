@@ -27,8 +27,8 @@ class CitationKeeper(Stage[Any, Any]):
                     text.compact()
             elif type(item) is TextStart:
                 self._open[item.id] = GrowingText()
-            elif type(item) is TextEnd and (text := self._open.pop(item.id, None)) and item.citations:
-                item = _for_text(item, str(text))
+            elif type(item) is TextEnd and (ended := self._open.pop(item.id, None)) and item.citations:
+                item = _for_text(item, str(ended))
             out.append(item)
 
 

@@ -152,3 +152,8 @@ def test_a_pipeline_of_your_own_sees_an_error_outside_the_grammar():
     body = model_events.sse(stop, b'{\n "error": {"message": "Busy"}\n}\n')
     (result,), _ = collect([body], op.frame(), op.decode("gemini"), op.assemble(check=False))
     assert (result.status, result.text) == ("failed", "Take")
+
+
+async def test_a_capture_that_starts_inside_a_sentence_is_a_tail():
+    result = await read({"candidates": [{"content": {"parts": [{"text": " take it."}]}, "finishReason": "STOP"}]})
+    assert (result.status, result.finish_reason, result.text) == ("incomplete", "missing-beginning", " take it.")

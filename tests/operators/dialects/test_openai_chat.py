@@ -3,8 +3,9 @@ from functools import partial
 import pytest
 from support import model_events
 from support.model_events import DONE, calls, claims, reasoning, tokens, turn
+from support.raw_server import RawServer, whole
 
-from ssepipe import OpenAIChat, UsageError
+from ssepipe import OpenAIChat, UsageError, load, replay
 
 read = partial(model_events.read, "openai-chat")
 
@@ -208,3 +209,38 @@ async def test_the_last_usage_wins(written, total, wrap):
 async def test_usage_beside_text_is_read():
     result = await read(*HELLO, chunk(content="!", top={"usage": {"completion_tokens": 3}}), DONE)
     assert result.usage.output_tokens == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "status"),
+    [
+        (chunk(content=" take it"), "incomplete"),
+        (chunk(content=". Take it"), "incomplete"),
+        (chunk(content="ake it", top={"obfuscation": "x"}), "incomplete"),
+        (STOP, "incomplete"),
+        (chunk(content="Take it"), "completed"),
+        (chunk(role="assistant", content=" take it"), "completed"),
+    ],
+)
+async def test_a_capture_that_shows_itself_to_be_a_tail(first, status):
+    assert (await read(first, STOP, DONE)).status == status
+
+
+EACH_WITH_A_ROLE = [chunk(role="assistant", content=text) for text in ("He", "l", "lo")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(HELLO, HELLO), (HELLO, EACH_WITH_A_ROLE), ([*EACH_WITH_A_ROLE, STOP], EACH_WITH_A_ROLE)]
+)
+async def test_an_answer_with_the_same_id_is_not_spliced_on(first, second):
+    result = await read(*first, *second, STOP, DONE)
+    assert (result.status, result.text) == ("incomplete", "Hello")
+
+
+async def test_the_response_to_our_own_question_needs_no_role(tmp_path):
+    with RawServer(whole(model_events.sse(chunk(content=" Hi"), *HELLO, STOP, DONE))) as server:
+        stream = OpenAIChat("small", base_url=server.url).ask("Why?", key="k")
+        result = await stream.into(tmp_path / "a.sqlite", tmp_path / "a.sse")
+    replayed = await replay(tmp_path / "a.sse").result()
+    assert result.text == replayed.text == load(tmp_path / "a.sqlite", "k").text == " HiHello"
+    assert load(tmp_path / "a.sqlite", "k").status == "completed"

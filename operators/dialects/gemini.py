@@ -37,6 +37,8 @@ class _Grounding:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self.texts: list[TextWriter] = []
+        self._text = ""  # of the parts that had ended at the latest `cite`
+        self._starts = [0]  # of those parts, and of the next
         self._chunks: list[Json] = []
         self._sources: list[Source] = []
         self._waiting: list[Json] = []
@@ -54,10 +56,13 @@ class _Grounding:
         self._waiting += objects(metadata, "groundingSupports")
 
     def cite(self, out: list[Chunk]) -> None:
+        """Cite the supports that wait. No more may be written to the parts so far."""
         if not self._waiting:
             return
-        texts = [part.read() for part in self.texts]
-        text, starts = "".join(texts), list(accumulate(map(len, texts), initial=0))
+        new = [part.read() for part in self.texts[len(self._starts) - 1 :]]
+        self._starts[-1:] = accumulate(map(len, new), initial=self._starts[-1])
+        self._text += "".join(new)
+        text, starts = self._text, self._starts
         segments = [optional(support, "segment", dict) or {} for support in self._waiting]
         spans = [[max(optional(s, name, int) or 0, 0) for name in ("startIndex", "endIndex")] for s in segments]
         characters = _character_offsets(text, {offset for span in spans for offset in span})
@@ -74,7 +79,7 @@ class _Grounding:
             self._cited.add((start, end, *indexes))
             sources = [self._sources[index] for index in indexes if 0 <= index < len(self._sources)]
             number = bisect_right(starts, start) - 1
-            while number < len(texts) and starts[number] < end:  # a claim may run on into the next part
+            while number < len(self.texts) and starts[number] < end:  # a claim may run on into the next part
                 self.texts[number].cite(max(start - starts[number], 0), end - starts[number], sources, out)
                 number += 1
         self._waiting.clear()

@@ -104,7 +104,7 @@ class _Redactor(Stage[c.Chunk, c.Chunk]):
     def _see_other(self, chunk: c.Chunk, out: list[c.Chunk]) -> None:
         redacted = self._fields.chunk(chunk)
         if isinstance(chunk, _STEP_BOUNDARIES):
-            self._end_step(chunk, out)
+            self._end_step(chunk)
             if self._holding and not (sequence := next(iter(self._holding))).may_be_overtaken:
                 self._queue(sequence, redacted, out)  # the next step's text may go on with a match
                 return
@@ -118,7 +118,7 @@ class _Redactor(Stage[c.Chunk, c.Chunk]):
             self._release_input(chunk.tool_call_id, out)
         out.append(redacted)
 
-    def _end_step(self, chunk: c.Chunk, out: list[c.Chunk]) -> None:
+    def _end_step(self, chunk: c.Chunk) -> None:
         if isinstance(chunk, c.FinishStep) and chunk.origin and chunk.origin.progress.dialect.retires_ids:
             for key in list(self._open):
                 self._close_part(key)

@@ -46,6 +46,10 @@ class Origin:
         """`info` without what an operator upstream has redacted."""
         return self._mask(info) if self._mask else info
 
+    def mask_error(self, text: str) -> str:
+        """An error's message or code, as the operators upstream let it through."""
+        return self.mask(StreamInfo(stream_id="", error=text)).error or ""
+
     def masked(self, mask: Mask) -> "Origin":
         """The same origin, for consumers that may see its `info` only through `mask`."""
         return Origin(self.progress, self.stored_at, lambda info: mask(self.mask(info)))

@@ -141,8 +141,8 @@ class Assembler:
         if (failure := self._final_failure(error or progress.error)) is None:
             status = self._whole_status()
             return self._result(status, attrs.evolve(info, status=status), log), None
-        masked = self.origin.mask(attrs.evolve(progress.info, error=failure.cause, error_code=failure.code))
-        failure.cause, failure.code = masked.error or "", masked.error_code
+        mask = self.origin.mask_error
+        failure.cause, failure.code = mask(failure.cause), failure.code and mask(failure.code)
         failure.args, failure.origin = (failure.cause,), self.origin
         failure.request_id = failure.request_id or progress.refused_request_id or info.ids.request_id
         ids = attrs.evolve(info.ids, request_id=info.ids.request_id or progress.refused_request_id)
@@ -170,7 +170,8 @@ class Assembler:
 
     def _result(self, status: Status, info: StreamInfo, log: list[Entry] | None = None) -> Result:
         progress = self.origin.progress
-        spans = sorted([*progress.waits, *self._timeline.spans], key=attrgetter("start"))
+        waits = [attrs.evolve(wait, label=self.origin.mask_error(wait.label)) for wait in progress.waits]
+        spans = sorted([*waits, *self._timeline.spans], key=attrgetter("start"))
         reason = {"finish_reason": progress.ending.finish_reason} if progress.ending.finish_reason else {}
         fold = self._fold or self._new_fold()
         return fold.result(status=status, info=info, log=log, ended_at=self._ended_at, timeline=spans, **reason)

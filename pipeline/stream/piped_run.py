@@ -1,6 +1,7 @@
 """The run of `pipeline.into(...)`. Its sinks get what came out of the user's operators, and nothing else."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -138,7 +139,7 @@ class _Refresher(Stage[Any, Any]):
 
 
 class _Outlet(Stage[Any, Any]):
-    def __init__(self, passes: Any) -> None:
+    def __init__(self, passes: Callable[[list[Any]], bool]) -> None:
         self._passes = passes
 
     def feed(self, items: list[Any], out: list[Any]) -> None:
@@ -149,7 +150,7 @@ class _Outlet(Stage[Any, Any]):
 class _Continuation(Stage[Chunk, Chunk]):
     """Passes on a stored beginning, and then treats the pipeline's chunks as a replay of it."""
 
-    def __init__(self, origin: Origin, expect_message: Any) -> None:
+    def __init__(self, origin: Origin, expect_message: Callable[[str | None], None]) -> None:
         self._origin, self._expect_message = origin, expect_message
         self._replay = ByReplay()
         self._stored: Origin | None = None

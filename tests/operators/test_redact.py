@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 import sqlite3
 
@@ -258,6 +259,8 @@ async def test_the_cause_of_an_error_carries_no_match():
             await stream.pipe(op.redact(MRN, "[id]"), op.assemble())
     cause = caught.value.__cause__
     assert (cause.code, cause.detail["error"]["message"]) == ("[id]", "Not [id]")
+    assert caught.value.partial.timeline
+    assert b"MRN" not in pickle.dumps(caught.value)
 
 
 def test_the_code_of_a_reported_error_carries_no_match():

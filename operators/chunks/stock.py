@@ -138,6 +138,7 @@ class TextEnd(Chunk):
         id: The id that all chunks of this part share. A later part may use it again.
         provider_metadata: Extra facts from the model's provider, by provider name.
         citations: The part's citations, as sent. `Result.citations` has them typed.
+        counted_in: The text that their offsets count in, so that they can move if an operator changes it.
     """
 
     type = "text-end"
@@ -145,7 +146,6 @@ class TextEnd(Chunk):
     id: str
     provider_metadata: Json | None = None
     citations: list[Json] | None = None
-    # The text that the offsets in `citations` count in. Whoever first knows it notes it, before any operator of a user.
     counted_in: str | None = attrs.field(default=None, init=False, repr=False, eq=False)
 
 

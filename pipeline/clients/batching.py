@@ -75,6 +75,26 @@ class _Batching(Client):
             runner.close()
         await super().aclose()
 
+    def open(
+        self,
+        request: Request,
+        dialect: Dialect,
+        info: StreamInfo | None = None,
+        *,
+        source: Observable[bytes] | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Stream:
+        """The stream that `request` opens. `source` replaces the plain way of sending it."""
+        if isinstance(key := options.get("key"), RowKey):
+            info = key.complete(request, dialect, info)
+            options["key"] = info.stream_id
+        elif info and isinstance(key, RunKey):
+            info = attrs.evolve(info, id_labels=key.id_labels)
+        if info and isinstance(request.json, Mapping):
+            sent = {name: v for name, v in request.json.items() if name not in _NOT_OPTIONS and v != info.question}
+            info = attrs.evolve(info, options=_without_secrets({**sent, **info.options}))
+        return super().open(request, dialect, info, source=source, **options)
+
     def _plan(self, given: Input, options: dict[str, Any], *, keeps_results: bool = True) -> Plan:
         from ssepipe.batch.planning import Plan
 
@@ -170,24 +190,6 @@ class AsksMany(_Batching):
         options["concurrency"] = concurrency
         return AsCompleted(self._each(lambda: self._plan(questions, options, keeps_results=False).questions()))
 
-    def open(
-        self,
-        request: Request,
-        dialect: Dialect,
-        info: StreamInfo | None = None,
-        *,
-        source: Observable[bytes] | None = None,
-        **options: Unpack[AskOptions],
-    ) -> Stream:
-        """The stream that `request` opens. `source` replaces the plain way of sending it."""
-        if isinstance(key := options.get("key"), RowKey):
-            info = key.complete(request, dialect, info)
-            options["key"] = info.stream_id
-        if info and isinstance(request.json, Mapping):
-            sent = {name: v for name, v in request.json.items() if name not in _NOT_OPTIONS and v != info.question}
-            info = attrs.evolve(info, options=_without_secrets({**sent, **info.options}))
-        return super().open(request, dialect, info, source=source, **options)
-
 
 class RunsMany(_Batching):
     """Adds `run_many` to a client that has `run(run_id, **options)` and `worker(run_id, worker_ref, **options)`."""
@@ -225,20 +227,6 @@ class RunsMany(_Batching):
         """Like `run_many`, but it hands over each `Result` as it finishes, and keeps none. The ids may be endless."""
         options["concurrency"] = concurrency
         return AsCompleted(self._each(lambda: self._plan(run_ids, options, keeps_results=False).runs()))
-
-    def open(
-        self,
-        request: Request,
-        dialect: Dialect,
-        info: StreamInfo | None = None,
-        *,
-        source: Observable[bytes] | None = None,
-        **options: Unpack[AskOptions],
-    ) -> Stream:
-        """The stream that `request` opens. `source` replaces the plain way of sending it."""
-        if info and isinstance(key := options.get("key"), RunKey):
-            info = attrs.evolve(info, id_labels=key.id_labels)
-        return super().open(request, dialect, info, source=source, **options)
 
 
 def _without_secrets(value: Any) -> Any:

@@ -113,6 +113,10 @@ class Connection(ABC):
         return self.find_many([stream_id]).get(stream_id)
 
     @abstractmethod
+    def in_thread(self, thread_id: str) -> Collection[str]:
+        """The ids of a thread's streams."""
+
+    @abstractmethod
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
         """At most `limit` rows of a stream's log, in order."""
 

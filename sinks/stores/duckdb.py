@@ -77,7 +77,7 @@ class _Connection(LocalDatabase[duckdb.DuckDBPyConnection]):
         Type.JSON: "VARCHAR",  # its JSON type refuses lone surrogates
     }
     unindexed = (CHUNKS,)  # DuckDB keeps an index in memory, where this one would grow with the log
-    indexes_runs = False  # it scans a column fast enough, and an index would forbid most of ALTER TABLE
+    indexes_results = False  # it scans a column fast enough, and an index would forbid most of ALTER TABLE
     timestamp_as_text = "strftime(make_timestamp(epoch_us({})), '%Y-%m-%dT%H:%M:%S.%fZ')"
     columns_query = """
         SELECT lower(table_name), column_name FROM duckdb_columns()

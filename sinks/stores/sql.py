@@ -66,7 +66,7 @@ def placeholders(count: int) -> str:
 class SqlConnection(Connection):
     types: ClassVar[Mapping[Type, str]]
     unindexed: ClassVar[tuple[Table, ...]] = ()
-    indexes_runs: ClassVar[bool] = True
+    indexes_results: ClassVar[bool] = True
     begin: ClassVar[str] = "BEGIN"
     # Selects the name of each table or view in the schema that is written to, with each of its columns.
     columns_query: ClassVar[str]
@@ -137,6 +137,8 @@ class SqlConnection(Connection):
                     name = table.name if table.since > self.version else f"{table.name}.{column.name}"
                     raise SinkError(f"format {FORMAT_VERSION} needs the name {name!r}: rename yours first")
                 self.query(f"ALTER TABLE {table.name} ADD COLUMN {self._declaration(table, column)}")
+        for name in ("run", "thread") if self.indexes_results else ():
+            self.query(f"CREATE INDEX IF NOT EXISTS ssepipe_results_by_{name} ON results ({name}_id)")
         if not self.version:
             self.insert(FORMAT, [(FORMAT_VERSION, 0)])
         elif self.version < FORMAT_VERSION:
@@ -150,8 +152,6 @@ class SqlConnection(Connection):
         if table not in self.unindexed:
             parts.append(f"PRIMARY KEY ({column_list(table.key)})")
         self.query(f"CREATE TABLE {table.name} ({', '.join(parts)})")
-        if table is RESULTS and self.indexes_runs:
-            self.query("CREATE INDEX ssepipe_results_by_run ON results (run_id)")
 
     def _declaration(self, table: Table, column: Column) -> str:
         return f'"{column.name}" {self.types[column.type]}{" NOT NULL" * (column.name in table.key)}'
@@ -175,6 +175,9 @@ class SqlConnection(Connection):
         """Pairs of a stream's id and the last `seq` in its log."""
         last = "SELECT max(seq) FROM chunks WHERE chunks.stream_id = s.stream_id"
         return self._where_in(f"SELECT stream_id, ({last}) FROM {STREAMS.name} s WHERE stream_id", stream_ids)
+
+    def in_thread(self, thread_id: str) -> Collection[str]:
+        return [name for (name,) in self.query("SELECT stream_id FROM results WHERE thread_id = ?", [thread_id])]
 
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
         if self.version < FORMAT_VERSION:  # a writer may have migrated it since

@@ -85,7 +85,7 @@ class DerivedFile(TableFile):
 
 
 class ResultsFile(DerivedFile):
-    """The table `results`, whose rows can be found by their run."""
+    """The table `results`, whose rows can be found by their run or thread."""
 
     def rows_of_run(self, run_id: str) -> list[Row]:
         """The rows of all streams that show this run."""
@@ -94,10 +94,13 @@ class ResultsFile(DerivedFile):
     def _check(self, row: Any) -> None:
         if row.run_id:
             self._by_run.setdefault(row.run_id, set()).add(row.stream_id)
+        if row.thread_id:
+            self.by_thread.setdefault(row.thread_id, []).append(row.stream_id)
 
     def _forget(self) -> None:
         super()._forget()
         self._by_run: dict[str, set[str]] = {}
+        self.by_thread: dict[str, list[str]] = {}  # also streams that have been written again since
 
 
 def _end_of_last_line(file: BinaryIO, before: int) -> int:

@@ -135,6 +135,13 @@ class _Connection(Connection):
         after = int(cursor) if is_tail and cursor.isdecimal() else None
         return StreamInfo(stream_id=stream_id, taken=True, started_at=started_at, fingerprint=fingerprint, after=after)
 
+    def in_thread(self, thread_id: str) -> Collection[str]:
+        results = self._files.results
+        with self._up_to_date(results):
+            names = set(results.by_thread.get(thread_id, ()))
+            now = results.columns(RESULTS.with_only("stream_id", "thread_id"), names)
+            return [name for name, thread in zip(*now, strict=True) if thread == thread_id]
+
     def chunks(self, stream_id: str, seq: int, limit: int) -> Sequence[Row]:
         with self._up_to_date(self._files.log):
             return self._files.log.rows(stream_id, seq, limit)

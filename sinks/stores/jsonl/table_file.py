@@ -28,6 +28,7 @@ _READ_IN_SCAN = {
     "seq": int,
     "format": int,
     "run_id": str | None,
+    "thread_id": str | None,
     "revision": int | None,
 }
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.sinks.stores.connection import Locked, Locks, RowsRefused, check_version
-from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalStore, create_private
+from ssepipe.sinks.stores.local import DISK_FULL, LOCKED, LocalDatabase, LocalStore, create_private, size_of
 from ssepipe.sinks.stores.sql import ALL_TABLES, column_list, placeholders
 from ssepipe.sinks.tables import FORMAT_VERSION, Columns, Table, Type
 
@@ -121,7 +121,10 @@ def _has_value(cells: Sequence[Any]) -> bool:
 
 
 def _reading_mode(path: str) -> str:
-    if os.path.exists(f"{path}-wal"):
-        return "mode=ro"
-    # A read-only connection would leave journals behind, and fails where it cannot make them.
-    return "mode=rw" if os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK) else "immutable=1"
+    """A read-only connection leaves journals behind, and fails where it cannot make them.
+
+    Any other would move a dead writer's journal into the file. An empty journal may be another reader's.
+    """
+    if not (os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)):
+        return "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+    return "mode=ro" if size_of(f"{path}-wal") else "mode=rw"

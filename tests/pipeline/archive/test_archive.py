@@ -67,6 +67,14 @@ async def test_every_table_and_result_comes_back_and_nothing_changes(study, targ
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("kind", ["sqlite"])
+async def test_readers_that_overlap_leave_no_journals(study, target, tmp_path):
+    before, store = contents(tmp_path), sink_for(target)
+    for reader in [store.connect_to_read(), store.connect_to_read()]:
+        reader.close()
+    assert contents(tmp_path) == before
+
+
 async def test_streams_are_chosen_by_id_label_and_status(study, target):
     archive = Archive(target)
     for selection, ids in [

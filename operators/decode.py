@@ -46,7 +46,6 @@ class _Peek(msgspec.Struct, gc=False):
 _peek = msgspec.json.Decoder(_Peek).decode
 _OTHER = _Peek("")
 _new: Any = object.__new__
-_FEW = 16  # frames
 
 
 class _Decoder(Stage[Frame, Chunk]):
@@ -108,12 +107,16 @@ class _Decoder(Stage[Frame, Chunk]):
     def _join(self, frames: list[Frame], out: list[Chunk]) -> None:
         """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage."""
         payloads, longest = [frame.payload for frame in frames], self._longest_delta
-        try:
-            peeks = [_peek(payload) if len(payload) <= longest else _OTHER for payload in payloads]
-        except ValueError:  # as for `[DONE]`: the halves without such a frame can still be joined
-            for half in frames[: len(frames) // 2], frames[len(frames) // 2 :]:
-                self._join(half, out) if len(half) > _FEW else self.feed(half, out, may_join=False)
-            return
+        short = payloads
+        if max(map(len, payloads)) > longest:
+            short = [payload if len(payload) <= longest else b'{"type":""}' for payload in payloads]
+        peeks: list[_Peek] = []
+        rest = map(_peek, short)
+        while len(peeks) < len(frames):
+            try:
+                peeks += rest
+            except ValueError:  # as for `[DONE]`; those before it have been added
+                peeks.append(_OTHER)
         start = 0
         part_ids = [peek.id if peek.type == "text-delta" and peek.delta is not None else None for peek in peeks]
         for part_id, run in groupby(part_ids):

@@ -57,8 +57,10 @@ class _Framer(Stage[bytes, Frame]):
                 self._check_size(blocks.held_size - 1)  # the last line's end is not part of the frame
             elif size < _FEW_BYTES and len(pieces) == 1:
                 self._parse(pieces[0].split(b"\n"), out)
-            elif pieces and not (size < _MANY_BYTES and self._parse_usual(b"".join(pieces), out)):
+            elif size >= _MANY_BYTES:
                 self._parse(lines_of(pieces), out)
+            elif pieces and (rest := self._parse_usual(b"".join(pieces), out)):
+                self._parse(rest.split(b"\n"), out)
 
     def end(self, error: Exception | None, out: list[Frame]) -> Exception | None:
         if not isinstance(error, LimitExceeded):
@@ -74,14 +76,18 @@ class _Framer(Stage[bytes, Frame]):
         if size > self._limit:
             raise LimitExceeded(f"a frame is larger than the limit of {self._limit:,} bytes (frame_size)")
 
-    def _parse_usual(self, block: bytes, out: list[Frame]) -> bool:
-        """Takes a whole read at once, if its frames are all laid out in one usual way. Returns whether it did."""
+    def _parse_usual(self, block: bytes, out: list[Frame]) -> bytes:
+        """Takes at once all the frames up to the first that is not laid out in one usual way. Returns the rest."""
         named = block.startswith(b"event:")
         numbered = block.startswith(b"id:", block.find(b"\n") + 1 if named else 0)
         found, step = _USUAL[named, numbered].split(block), 2 + named + numbered
+        rest = b""
+        if found[-2] is None:
+            del found[-step:]
+            if not (usual := len(found) // step):
+                return block
+            rest = block.split(b"\n\n", usual)[-1]
         payloads = found[step - 1 :: step]
-        if payloads[-1] is None:
-            return False
         events: Iterable[Any] = repeat("message")
         if named:
             names = {name: name.decode("utf-8", "replace") or "message" for name in set(found[1::step])}
@@ -95,7 +101,7 @@ class _Framer(Stage[bytes, Frame]):
             out += map(Frame, payloads, none, events, none, last_id, count(self._count + 1))
         self._count += len(payloads)
         self._last_event_id = out[-1].raw_last_event_id
-        return True
+        return rest
 
     def _parse(self, lines: list[bytes], out: list[Frame]) -> None:
         more_data: list[bytes] = []

@@ -14,7 +14,7 @@ _VERSIONED = re.compile(r"/v\d+(?:(?:alpha|beta)\d*)?(?:(?:/.+)?/publishers/[^/]
 
 
 class Gemini(ModelClient):
-    """Asks a model by the Gemini API, in the version that the base URL ends with, else GOOGLE_GENAI_API_VERSION or v1.
+    """Asks a model by the Gemini API, in the version that ends the base URL, else GOOGLE_GENAI_API_VERSION or v1beta.
 
     The key defaults to GOOGLE_API_KEY or GEMINI_API_KEY, and the address to GOOGLE_GEMINI_BASE_URL. `ModelClient`
     describes the arguments.
@@ -28,7 +28,7 @@ class Gemini(ModelClient):
     _MESSAGES = "contents"
 
     def _endpoint(self, model: str) -> tuple[URL, Json]:
-        chosen = from_environment("GOOGLE_GENAI_API_VERSION") or "v1"
+        chosen = from_environment("GOOGLE_GENAI_API_VERSION") or "beta"
         version = () if _VERSIONED.search(self._base_url.path) else ("v1beta" if chosen == "beta" else chosen,)
         name = model.split("/", 1) if model.startswith(("models/", "tunedModels/")) else ("models", model)
         url = join_path(self._base_url, *version, *name)

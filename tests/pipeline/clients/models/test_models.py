@@ -216,9 +216,9 @@ def test_the_vendors_own_host_needs_a_key(kind, sse_server, monkeypatch):
 @pytest.mark.parametrize(
     ("base", "model", "target"),
     [
-        ("", "models/small", "/v1/models/small:streamGenerateContent?alt=sse"),
-        ("/v1beta/", "small", "/v1beta/models/small:streamGenerateContent?alt=sse"),
-        ("/v1/team/google", "small", "/v1/team/google/v1/models/small:streamGenerateContent?alt=sse"),
+        ("", "models/small", "/v1beta/models/small:streamGenerateContent?alt=sse"),
+        ("/v1/", "small", "/v1/models/small:streamGenerateContent?alt=sse"),
+        ("/v1/team/google", "small", "/v1/team/google/v1beta/models/small:streamGenerateContent?alt=sse"),
         (
             "/v1/publishers/google/",
             "a/../b?",

@@ -1,6 +1,7 @@
 """Frames to typed chunks."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -111,12 +112,8 @@ class _Decoder(Stage[Frame, Chunk]):
         if max(map(len, payloads)) > longest:
             short = [payload if len(payload) <= longest else b'{"type":""}' for payload in payloads]
         peeks: list[_Peek] = []
-        rest = map(_peek, short)
-        while len(peeks) < len(frames):
-            try:
-                peeks += rest
-            except ValueError:  # as for `[DONE]`; those before it have been added
-                peeks.append(_OTHER)
+        with suppress(ValueError):  # as for `[DONE]`, after which deltas may be repeats; those before it are kept
+            peeks += map(_peek, short)
         start = 0
         part_ids = [peek.id if peek.type == "text-delta" and peek.delta is not None else None for peek in peeks]
         for part_id, run in groupby(part_ids):
@@ -130,6 +127,7 @@ class _Decoder(Stage[Frame, Chunk]):
                 joined.originals = payloads[start:stop]
                 out.append(chunk)
             start = stop
+        self.feed(frames[start:], out, may_join=False)
 
     def _keep_id(self, frame: Frame, chunk: Chunk) -> None:
         chunk.event_id, dialect = frame.event_id, self._progress.dialect

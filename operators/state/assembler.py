@@ -127,6 +127,11 @@ class Assembler:
         last = progress.evidence.last_type
         return progress is self._in_step or progress.completing or self._types[last] >= progress.evidence.types[last]
 
+    def see_completion(self) -> None:
+        """Call it as the chunks complete, if `conclude` comes later: only now can it tell who completed them."""
+        if self.origin.progress.completing:
+            self._in_step = self.origin.progress
+
     def snapshot(self) -> Result:
         """The answer so far. Its status is `incomplete` until the end has arrived."""
         failure = self._failure()

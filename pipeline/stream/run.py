@@ -263,6 +263,7 @@ class Run:
         self._stopping.set()
 
     def on_completed(self) -> None:
+        self.assembler.see_completion()
         self._stopping.set()
 
     def _hear(self, notice: Notice) -> None:

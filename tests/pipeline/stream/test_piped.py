@@ -220,8 +220,25 @@ async def test_stored_chunks_say_so(sse_server, store):
     assert [chunk.from_store for chunk in seen[3:7]] == [True, True, False, False]
 
 
-async def test_a_pipeline_misses_nothing_while_its_store_opens(tmp_path):
+async def test_a_pipeline_misses_nothing_while_its_sink_opens():
+    class Slow(ssepipe.sinks.Sink):
+        async def open(self, stream):
+            await asyncio.sleep(0.1)
+
+        def write(self, batch):
+            pass
+
     async with replying(WHOLE) as (url, seen):
         stream = vera_at(url).ask("?", key="k")
-        plain, piped = await asyncio.gather(stream.result(), stream.pipe(SAME).into(tmp_path / "s.duckdb"))
+        plain, piped = await asyncio.gather(stream.result(), stream.pipe(SAME).into(Slow()))
     assert (plain.text, piped.text, len(seen)) == ("Take with food.", "Take with food.", 1)
+
+
+async def test_an_operator_may_drop_the_last_chunk(tmp_path):
+    only_text, spoken = ops.filter(lambda chunk: chunk.type == "text-delta"), []
+    async with replying(WHOLE, WHOLE) as (url, _):
+        result = await vera_at(url).ask("?", key="k").pipe(only_text).into(tmp_path / "s.sqlite")
+        await vera_at(url).ask("?").pipe(op.sentences()).into(spoken.append)
+    assert (result.status, result.text) == ("completed", "Take with food.")
+    assert ssepipe.load(tmp_path / "s.sqlite", "k") == result
+    assert list(map(str, spoken)) == ["Take with food."]

@@ -3,11 +3,13 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, TypeVar
 
 import attrs
 from reactivex import Observable, abc
 
+from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.stage import Batched, Operator, Receiver, connect
@@ -29,6 +31,8 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
         self._waiting: deque[A] = deque()
         self._ended = self._disposed = False
         self._error: Exception | None = None
+        self._last: object = None
+        self._completing: AbstractContextManager[None] = nullcontext()
         self._task: asyncio.Task[None] | None = None
         self._loop = _running_loop()
         self._upstream: abc.DisposableBase | None = None
@@ -38,6 +42,7 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
 
     def on_next(self, items: list[A]) -> None:
         self._waiting += items
+        self._last = items[-1]
         self._wake()
 
     def on_error(self, error: Exception) -> None:
@@ -45,6 +50,8 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
         self.on_completed()
 
     def on_completed(self) -> None:
+        if isinstance(self._last, Chunk) and (origin := self._last.origin) and origin.progress.completing:
+            self._completing = origin.progress.telling_completion()  # it is still the source's own when passed on
         self._ended = True
         self._wake()
 
@@ -92,7 +99,8 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
             self._gate.release(self)
             return
         self.dispose()
-        self._receiver.on_error(self._error) if self._error else self._receiver.on_completed()
+        with self._completing:
+            self._receiver.on_error(self._error) if self._error else self._receiver.on_completed()
 
     def _fail(self, error: Exception) -> None:
         self._error, self._ended = error, True

@@ -242,3 +242,13 @@ async def test_an_operator_may_drop_the_last_chunk(tmp_path):
     assert (result.status, result.text) == ("completed", "Take with food.")
     assert ssepipe.load(tmp_path / "s.sqlite", "k") == result
     assert list(map(str, spoken)) == ["Take with food."]
+
+
+@pytest.mark.parametrize(
+    ("dropping", "status"),
+    [(ops.filter(lambda chunk: chunk.type != "finish"), "completed"), (ops.take(4), "incomplete")],
+)
+async def test_an_async_step_does_not_hide_who_ended_the_chunks(dropping, status):
+    async with replying(WHOLE) as (url, _):
+        stepped = vera_at(url).ask("?").pipe(dropping, op.map_async(lambda chunk: asyncio.sleep(0, chunk)))
+        assert (await stepped.pipe(op.assemble(check=False))).status == status

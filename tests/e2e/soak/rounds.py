@@ -54,10 +54,10 @@ async def _run_trials(seed, streams, weather, stores, counts, wrong):
     def faults(request):
         drawn = draw(request)
         if request.wants_replay and AnotherAnswer() in drawn:
-            question = server.transcript(request.path.split("/")[-2]).question
-            trial = next(trial for trial in trials if trial.question == question)
+            thread_id = request.path.split("/")[-2]
+            asked = {answer.question for answer in server.answers if answer.thread_id == thread_id}
             # A new thread has no other answer, and a client that lacks our `start` has nothing to compare it with.
-            if not trial.earlier and not trial.stream.snapshot().message_id:
+            if any(t.question in asked and not (t.earlier or t.stream.snapshot().message_id) for t in trials):
                 return ()
         return drawn
 

@@ -77,7 +77,7 @@ class _Decoder(Stage[Frame, Chunk]):
         elif isinstance(notice, Responded) and self._progress.dialect is PLAIN:
             self._adopt(registry.recognise(notice.headers, []) or PLAIN)
 
-    def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True) -> None:
+    def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True, may_be_deltas: bool = True) -> None:
         progress = self._progress
         if may_join and len(frames) > 2 and self._joining and progress.is_unlogged():
             for run in joined_deltas(frames, self._joining, self._origin):
@@ -86,7 +86,7 @@ class _Decoder(Stage[Frame, Chunk]):
         if may_join and len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames):
             self._join(frames, out)
             return
-        origin, longest = self._origin, self._longest_delta
+        origin, longest = self._origin, self._longest_delta if may_be_deltas else -1
         echoes_ids = progress.dialect.resumes == "id"  # as they are spelt, leading zeros included
         for frame in frames:
             payload = frame.payload
@@ -108,9 +108,7 @@ class _Decoder(Stage[Frame, Chunk]):
     def _join(self, frames: list[Frame], out: list[Chunk]) -> None:
         """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage."""
         payloads, longest = [frame.payload for frame in frames], self._longest_delta
-        short = payloads
-        if max(map(len, payloads)) > longest:
-            short = [payload if len(payload) <= longest else b'{"type":""}' for payload in payloads]
+        short = [payload if len(payload) <= longest else b'{"type":""}' for payload in payloads]
         peeks: list[_Peek] = []
         with suppress(ValueError):  # as for `[DONE]`, after which deltas may be repeats; those before it are kept
             peeks += map(_peek, short)
@@ -119,7 +117,7 @@ class _Decoder(Stage[Frame, Chunk]):
         for part_id, run in groupby(part_ids):
             stop = start + len(list(run))
             if part_id is None:
-                self.feed(frames[start:stop], out, may_join=False)
+                self.feed(frames[start:stop], out, may_join=False, may_be_deltas=False)
             else:
                 text = "".join([peek.delta for peek in peeks[start:stop]])  # type: ignore[misc]
                 chunk = TextDelta(part_id, text, cursor=frames[stop - 1].cursor, origin=self._origin)

@@ -109,7 +109,7 @@ class Assembler:
         if type(chunk) is Restarted:
             self._withdraw()
         self._types[chunk.type] += 1
-        (fold := self.fold).add(chunk)
+        (fold := self._fold or self.fold).add(chunk)
         return fold
 
     def _withdraw(self) -> None:

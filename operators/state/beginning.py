@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from ssepipe.operators.chunks import Chunk, Finish, FinishStep, Start, StartStep
 from ssepipe.operators.chunks.parts import TOOL_OUTCOMES, Role, part_of
 
+_START, _DELTA, _END = Role.START, Role.DELTA, Role.END  # looking up an enum's member is slow
+
 
 class Beginning:
     """Looks for signs that chunks are missing before those that it is shown.
@@ -31,9 +33,9 @@ class Beginning:
         if found := part_of(chunk):
             role, part = found
             is_open = self._is_open.get(part)
-            if is_open is None or (role is Role.DELTA and not is_open):
-                self._expect(self._opened and (role is Role.START or (role is Role.END and part[0] == "tool")))
-            self._is_open[part] = role is not Role.END
+            if is_open is None or (not is_open and role is _DELTA):
+                self._expect(self._opened and (role is _START or (role is _END and part[0] == "tool")))
+            self._is_open[part] = role is not _END
             self.has_content = True
         elif self.has_content:
             return

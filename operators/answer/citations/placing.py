@@ -45,7 +45,8 @@ def text_with_marks(parts: Iterable[Part], announced: Iterable[Source]) -> dict[
             text, cited = str(part.text), part.fields.get("citations")
             marks, lost = stock_citations(text, cited, by_url) if cited else ([], 0)
             placed.add(text, [*part.marks, *marks])
-            placed.lost += Counter({Cited.type: lost})
+            if lost:
+                placed.lost[Cited.type] += lost
         elif part.fields["type"] == "text":  # of a message that this answer continues
             placed.add(part.fields["text"], [])
     listed = {source.source_id for source in sources.values()}
@@ -100,6 +101,12 @@ class PlacedMarks:
 
     def add(self, text: str, marks: Sequence[Chunk]) -> None:
         """Append a part."""
+        if marks:
+            self._place(text, marks)
+        self.texts.append(text)
+        self._length += len(text)
+
+    def _place(self, text: str, marks: Sequence[Chunk]) -> None:
         at = self._length
         marked = sorted([m for m in marks if isinstance(m, (Cited, PassageMarked, CitationMissed))], key=_BY_PLACE)
         spans = [(mark.start, _words(mark, text)) for mark in marked]
@@ -120,8 +127,6 @@ class PlacedMarks:
             cards = sorted((mark for mark in marks if isinstance(mark, CardPlaced)), key=attrgetter("offset"))
             self.cards += [Card(at + min(card.offset, len(text)), card.source) for card in cards]
             self.dropped_tags |= {mark.name: None for mark in marks if isinstance(mark, TagDropped)}
-        self.texts.append(text)
-        self._length += len(text)
 
     def problems(self, place: str) -> list[str]:
         """What was dropped from `place`. Of the answer's words, only a tag's name is repeated."""

@@ -31,6 +31,7 @@ class GrowingText:
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self._joined: list[str] = []
+        self._whole: str | None = None  # as last read
 
     def compact(self) -> None:
         """Token-sized strings take ten times the memory of their text."""
@@ -38,10 +39,11 @@ class GrowingText:
         self.pieces.clear()
 
     def __str__(self) -> str:
-        if self.pieces or len(self._joined) != 1:
+        if self.pieces or len(self._joined) != 1 or self._whole is None:
             self.compact()
             self._joined = ["".join(self._joined)]
-        return whole_characters(self._joined[0])
+            self._whole = whole_characters(self._joined[0])
+        return self._whole
 
 
 class TextPart(Part):

@@ -20,7 +20,7 @@ from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.values.json_text import Json
 
 _Input = ToolInputStart | ToolInputAvailable | ToolInputError
-_OVERWRITTEN = ("output", "errorText", "preliminary", "rawInput", "inputEncoding")
+_OVERWRITTEN = {"output", "errorText", "preliminary", "rawInput", "inputEncoding"}
 
 
 class ToolPart(Part):
@@ -39,8 +39,8 @@ class ToolPart(Part):
     def enter(self, state: str) -> None:
         """Begin a new input or output state, which forgets the last one's fields."""
         self.settle_input()
-        for name in _OVERWRITTEN:
-            self.fields.pop(name, None)
+        for name in _OVERWRITTEN.intersection(self.fields):
+            del self.fields[name]
         self.fields["state"] = state
 
     def settle_input(self) -> None:

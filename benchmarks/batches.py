@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import psycopg
-from footprint import END, delta, resident
+from footprint import BEGINNING, END, delta, resident
 from race import serve, server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -20,8 +20,9 @@ STREAMS, FRAMES, RATE = 1000, 200, 10  # the last in frames a second, for each s
 
 
 async def write(_, response):
-    for cursor in range(FRAMES):
-        await response.write(delta(cursor, "word "))
+    await response.write(BEGINNING)
+    for number in range(FRAMES):
+        await response.write(delta(number, "word "))
         await asyncio.sleep(1 / RATE)
     await response.write(END)
 

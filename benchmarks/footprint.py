@@ -15,24 +15,26 @@ import aiohttp
 from race import serve, server
 
 OPEN_STREAMS, ARCHIVED = 5000, 1_000_000
+BEGINNING = b'id: 0\ndata: {"type":"data-novo-run-meta","data":{}}\n\nid: 1\ndata: {"type":"text-start","id":"t"}\n\n'
 END = b'id: 99999999\ndata: {"type":"data-novo-terminal","data":{"status":"completed"}}\n\n'
 
 
-def delta(cursor, text):
-    return b'id: %d\ndata: {"type":"text-delta","id":"t","delta":"%s"}\n\n' % (cursor, text.encode())
+def delta(number, text):
+    return b'id: %d\ndata: {"type":"text-delta","id":"t","delta":"%s"}\n\n' % (number + 2, text.encode())
 
 
 async def write(request, response):
+    await response.write(BEGINNING)
     if "clock" in request.path:  # each delta is the time at which it was sent
-        for cursor in range(160):
+        for number in range(160):
             await asyncio.sleep(0.025)
-            await response.write(delta(cursor, f"{time.monotonic()} "))
+            await response.write(delta(number, f"{time.monotonic()} "))
     elif "idle" in request.path:
-        await response.write(b"".join(delta(cursor, "word ") for cursor in range(100)))
+        await response.write(b"".join(delta(number, "word ") for number in range(100)))
         await asyncio.sleep(600)
     else:
         for first in range(0, ARCHIVED, 500):
-            await response.write(b"".join(delta(cursor, "word ") for cursor in range(first, first + 500)))
+            await response.write(b"".join(delta(number, "word ") for number in range(first, first + 500)))
     await response.write(END)
 
 
@@ -53,13 +55,11 @@ async def latency(url):
     async for chunk in novo.run("clock"):
         iterated += [time.monotonic() - float(chunk.delta)] if chunk.type == "text-delta" else []
 
-    class Unhurried:  # wants next to no lingering of its own, so that what shows is the sockets' rest
-        linger = 1e-6
-
+    class Lingering:  # for the default time, as the stores do
         async def write(self, batch):
             batched.extend(time.monotonic() - float(c.delta) for c in batch if c.type == "text-delta")
 
-    await asyncio.gather(*(novo.run("clock").into(Unhurried()) for _ in range(200)))
+    await asyncio.gather(*(novo.run("clock").into(Lingering()) for _ in range(200)))
     return {
         "async for, added at the median, ms": (statistics.median(iterated) - statistics.median(bare)) * 1e3,
         "200 unwatched streams, 99th percentile, ms": statistics.quantiles(batched, n=100)[-1] * 1e3,
@@ -101,7 +101,7 @@ async def imports(_):
         return min(float(subprocess.check_output([sys.executable, "-c", timed], env=environment)) for _ in range(7))
 
     main = "import aiohttp, attrs, cattrs, msgspec, reactivex, reactivex.operators"
-    required = seconds(f"{main}, jiter, lazy_loader, markdown_it, rich.console, rpds, typer")
+    required = seconds(f"{main}, jiter, lazy_loader, markdown_it, regex, rich.console, rpds, typer")
     clients = seconds("from ssepipe import AiSdk, Novo, Vera")
     return {
         "import ssepipe, over its required dependencies": seconds("import ssepipe") / required,

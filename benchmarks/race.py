@@ -46,7 +46,7 @@ async def serve(write):
     """Answer every request with `await write(request, response)`, and print the port."""
 
     async def stream(request):
-        headers = {"Content-Type": "text/event-stream", "x-thread-id": "t", "Novo-Run-Id": "run_1"}
+        headers = {"Content-Type": "text/event-stream", "x-thread-id": "t"}
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
         with contextlib.suppress(ConnectionError):

@@ -6,7 +6,17 @@ from collections.abc import Sequence
 import attrs
 
 from ssepipe.operators.answer.citations.sources import Source, Sources
-from ssepipe.operators.chunks import Abort, Chunk, Error, Start, ToolInputAvailable
+from ssepipe.operators.chunks import (
+    Abort,
+    Chunk,
+    Error,
+    Finish,
+    Start,
+    TextDelta,
+    TextEnd,
+    TextStart,
+    ToolInputAvailable,
+)
 from ssepipe.operators.chunks.base import typed
 from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.dialects.vera.chunks import PRIVATE_CHUNKS, Suggestions, Tool, Withheld
@@ -27,10 +37,13 @@ _FAILURE_CLASS = re.compile(r"\w{1,80}(?= - request )", re.ASCII)
 
 
 class _Ending(FinishEnding):
-    _declined = False
+    _declined = _finished = False
 
     def see(self, chunk: Chunk) -> None:
-        super().see(chunk)
+        self._finished |= isinstance(chunk, Finish)
+        if self._finished and isinstance(chunk, TextStart | TextDelta):  # such text is whole only with its own end
+            self._reopen()
+        super().see(Finish() if self._finished and isinstance(chunk, TextEnd) else chunk)
         self.settled |= isinstance(chunk, Error | Abort)
         self.closing = bool(self.outcome and not self.outcome.status.whole)  # else suggestions may follow
         self._declined |= isinstance(chunk, ToolInputAvailable) and chunk.tool_name == Tool.STOP

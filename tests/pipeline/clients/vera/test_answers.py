@@ -244,6 +244,13 @@ async def test_suggestions(server, vera, after_finish):
     assert (await stream.result()).suggestions == ["A?", "B?", "C?"]
 
 
+@pytest.mark.parametrize(("sent", "status"), [(1, "incomplete"), (2, "incomplete"), (3, "completed")])
+async def test_text_after_the_finish_needs_an_end_of_its_own(read, sent, status):
+    late = [{"type": "text-start"}, {"type": "text-delta", "delta": " Do not"}, {"type": "text-end"}]
+    result = await read([*answer("Rest."), *({"id": "late", **chunk} for chunk in late[:sent])])
+    assert (result.status, result.text) == (status, "Rest." if sent == 1 else "Rest. Do not")
+
+
 async def test_mistyped_suggestions_do_not_cost_the_answer(read):
     result = await read(answer("Rest.", {"type": "data-suggestions", "data": ["A?"]}))
     assert (result.status, result.suggestions, len(result.problems)) == ("completed", [], 1)

@@ -16,7 +16,7 @@ from ssepipe.operators.chunks.structuring import STRUCTURE_ERRORS, DecisiveMisfi
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import DONE, Frame
 from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responded, Restoring
-from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage, lift
+from ssepipe.operators.core.stage import Operator, Receiver, Stage, lift, operator
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.delta_runs import joined_deltas, joining_translator
@@ -223,17 +223,15 @@ def decode(dialect: Dialect | str | None = None, *, limits: Limits = LIMITS) -> 
         dialect: Without one it reads the stock protocol, unless a response header or the events show another.
         limits: Its `json_depth` and `json_values` apply.
     """
-    chosen = registry.named(dialect)
+    return operator(_attach, registry.named(dialect), limits)
 
-    def operator(source: Observable[Frame]) -> Observable[Chunk]:
-        def attach(receiver: Receiver[Chunk], context: Context) -> abc.DisposableBase:
-            if (progress := context.progress) is None:  # no dedupe follows, but `assemble` needs the evidence
-                tracked = lift(lambda: Deduper(Progress(limits=limits, drops_repeats=False)))(Batched(attach))
-                return CitationKeeper().attach(tracked, receiver, context)
-            if chosen and progress.dialect is not chosen:
-                progress.use(chosen)
-            return _Decoder(progress, limits).attach(source, receiver, context)
 
-        return Batched(attach)
-
-    return operator
+def _attach(
+    dialect: Dialect | None, limits: Limits, source: Observable[Frame], receiver: Receiver[Chunk], context: Context
+) -> abc.DisposableBase:
+    if (progress := context.progress) is None:  # no dedupe follows, but `assemble` needs the evidence
+        tracked = lift(lambda: Deduper(Progress(limits=limits, drops_repeats=False)))
+        return CitationKeeper().attach(tracked(decode(dialect, limits=limits)(source)), receiver, context)
+    if dialect and progress.dialect is not dialect:
+        progress.use(dialect)
+    return _Decoder(progress, limits).attach(source, receiver, context)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import partial
 from itertools import count, repeat
 from typing import Any
 
@@ -14,7 +13,7 @@ from ssepipe.operators.core.blocks import Blocks, lines_of
 from ssepipe.operators.core.context import Connection, Context
 from ssepipe.operators.core.frame import DONE, Frame
 from ssepipe.operators.core.notices import HalfFrame
-from ssepipe.operators.core.stage import Batched, Operator, Receiver, Stage
+from ssepipe.operators.core.stage import Operator, Receiver, Stage, operator
 from ssepipe.operators.values.errors import LimitExceeded
 from ssepipe.operators.values.limits import LIMITS, Limits
 
@@ -143,10 +142,11 @@ class _Framer(Stage[bytes, Frame]):
 
 def frame(*, limits: Limits = LIMITS) -> Operator[bytes, Frame]:
     """Parse bytes into frames. As in a browser, a frame that no blank line ends is discarded."""
+    return operator(_attach, limits)
 
-    def attach(data: Observable[bytes], receiver: Receiver[Frame], context: Context) -> abc.DisposableBase:
-        if context.preprocess:
-            data, context = context.preprocess(limits)(data), attrs.evolve(context, preprocess=None)
-        return _Framer(limits).attach(data, receiver, context)
 
-    return lambda source: Batched(partial(attach, getattr(source, "capture", source)))  # `replay()` offers its bytes
+def _attach(limits: Limits, data: Observable[bytes], receiver: Receiver[Frame], context: Context) -> abc.DisposableBase:
+    data = getattr(data, "capture", data)  # `replay()` offers its bytes
+    if context.preprocess:
+        data, context = context.preprocess(limits)(data), attrs.evolve(context, preprocess=None)
+    return _Framer(limits).attach(data, receiver, context)

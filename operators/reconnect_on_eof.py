@@ -8,7 +8,7 @@ from reactivex.disposable import Disposable, SerialDisposable, SingleAssignmentD
 
 from ssepipe.operators.core.context import Connection, Context
 from ssepipe.operators.core.notices import Done, Notice, Reconnecting, Requesting, Responded
-from ssepipe.operators.core.stage import Batched, Receiver, Transparent, connect, lift
+from ssepipe.operators.core.stage import Receiver, Transparent, connect, operator
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import PLAIN, Dialect
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _CLOSING_WAIT = 1.0  # seconds for a response to end by itself, once it has said that it is ending
 
 
-class _Reconnector(Generic[T]):
+class _Reconnector(abc.DisposableBase, Generic[T]):
     def __init__(
         self,
         source: Observable[T],
@@ -45,9 +45,9 @@ class _Reconnector(Generic[T]):
             self._receiver.on_completed()
         else:
             self._connect()
-        return Disposable(self._dispose)
+        return self
 
-    def _dispose(self) -> None:
+    def dispose(self) -> None:
         self._cancel_close_timer()
         self._subscription.dispose()
 
@@ -159,20 +159,24 @@ def reconnect_on_eof(
         limits: Its `retry_after` applies.
         sent_before: The source's request is not sent at all: the first request already resumes it.
     """
-    chosen = registry.named(dialect)
+    return operator(_attach, registry.named(dialect), retry, limits, sent_before)
 
-    def operator(source: Observable[T]) -> Observable[T]:
-        def attach(receiver: Receiver[T], context: Context) -> abc.DisposableBase:
-            if (progress := context.progress) is None:  # no dedupe follows, and resuming needs the position
-                deduped = lift(lambda: Deduper(Progress(limits=limits), repeats_frames=True))(Batched(attach))
-                return connect(deduped, receiver, context)
-            if chosen and progress.dialect is PLAIN:
-                progress.use(chosen)
-            if sent_before:
-                progress.note(RequestEvent.SEND)
-                progress.note(RequestEvent.LOST)
-            return _Reconnector(source, receiver, context, progress, ReconnectPolicy(progress, retry, limits)).start()
 
-        return Batched(attach)
-
-    return operator
+def _attach(
+    dialect: Dialect | None,
+    retry: Retry,
+    limits: Limits,
+    sent_before: bool,
+    source: Observable[T],
+    receiver: Receiver[T],
+    context: Context,
+) -> abc.DisposableBase:
+    if (progress := context.progress) is None:  # no dedupe follows, and resuming needs the position
+        reconnected = operator(_attach, dialect, retry, limits, sent_before)(source)
+        return Deduper(Progress(limits=limits), repeats_frames=True).attach(reconnected, receiver, context)
+    if dialect and progress.dialect is PLAIN:
+        progress.use(dialect)
+    if sent_before:
+        progress.note(RequestEvent.SEND)
+        progress.note(RequestEvent.LOST)
+    return _Reconnector(source, receiver, context, progress, ReconnectPolicy(progress, retry, limits)).start()

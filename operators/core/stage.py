@@ -188,19 +188,28 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         self._receiver.on_completed()
 
 
+def operator(attach: Callable[..., abc.DisposableBase], *settings: object) -> Operator[Any, Any]:
+    """The Rx operator that calls `attach(*settings, source, receiver, context)` for each subscription."""
+    return partial(_Attaching, attach, *settings)
+
+
+class _Attaching(Batched[Any]):
+    # A class and not closures: with thousands of streams, the garbage collector feels every object.
+    def __init__(self, attach: Callable[..., abc.DisposableBase], *arguments: object) -> None:
+        Observable.__init__(self)
+        self._attach, self._arguments = attach, arguments
+
+    def connect(self, receiver: Receiver[Any], context: Context) -> abc.DisposableBase:
+        return self._attach(*self._arguments, receiver, context)
+
+
 def lift(make_stage: Callable[[], Stage[A, B]]) -> Operator[A, B]:
     """The Rx operator that runs a fresh stage for each subscription."""
-    return partial(_Lifted, make_stage)
+    return operator(_attach_fresh, make_stage)
 
 
-class _Lifted(Batched[B], Generic[A, B]):
-    # A class and not closures: with thousands of streams, the garbage collector feels every object.
-    def __init__(self, make_stage: Callable[[], Stage[A, B]], source: Observable[A]) -> None:
-        Observable.__init__(self)
-        self._make_stage, self._source = make_stage, source
-
-    def connect(self, receiver: Receiver[B], context: Context) -> abc.DisposableBase:
-        return self._make_stage().attach(self._source, receiver, context)
+def _attach_fresh(make_stage: Callable[[], Stage[Any, Any]], *rest: Any) -> abc.DisposableBase:
+    return make_stage().attach(*rest)
 
 
 class Tap(Stage[A, A]):

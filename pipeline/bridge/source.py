@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from reactivex import abc
-from reactivex.disposable import Disposable
 
 from ssepipe.bridge.blocking import running_loop, shared_loop
 from ssepipe.operators.core.context import Context
@@ -15,56 +15,53 @@ from ssepipe.operators.values.errors import Incomplete
 
 T = TypeVar("T")
 Emit = Callable[[list[T]], None]
+Produce = Callable[[Emit[T], Context], Awaitable[None]]
 _running: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 
 
-def produced_by(produce: Callable[[Emit[T], Context], Awaitable[None]]) -> Batched[T]:
+class _Production(abc.DisposableBase):
+    """One subscription's task."""
+
+    def __init__(self, produce: Produce[T], receiver: Receiver[T], context: Context) -> None:
+        self._produce, self._context = produce, context
+        self._receiver: Receiver[Any] = receiver
+        self._task: asyncio.Task[None] | None = None
+        self._live = True
+        here = running_loop()
+        self._loop = here or shared_loop()
+        self._start() if here else self._loop.call_soon_threadsafe(self._start)
+
+    def _start(self) -> None:
+        if self._live:
+            self._task = self._loop.create_task(self._run())
+            _running.add(self._task)
+            self._context.tasks.add(self._task)
+            self._task.add_done_callback(self._after_task)
+
+    async def _run(self) -> None:
+        error = None
+        try:
+            await self._produce(self._receiver.on_next, self._context)
+        except Exception as raised:
+            error = raised
+        if self._live:
+            self._live = False
+            self._receiver.on_error(error) if error else self._receiver.on_completed()
+
+    def _after_task(self, task: asyncio.Task[None]) -> None:
+        _running.discard(task)
+        self._context.tasks.discard(task)
+        if self._live:  # someone else cancelled it, and the subscriber would wait for ever
+            self._live = False
+            with contextlib.suppress(Incomplete):  # Rx raises it back if the subscriber gave no `on_error`
+                self._receiver.on_error(Incomplete("the stream was closed before its end", code="stopped"))
+
+    def dispose(self) -> None:
+        was_live, self._live, loop = self._live, False, self._loop
+        if was_live and self._task and not loop.is_closed():
+            self._task.cancel() if running_loop() is loop else loop.call_soon_threadsafe(self._task.cancel)
+
+
+def produced_by(produce: Produce[T]) -> Batched[T]:
     """Each subscription runs `produce` as a task, which disposing cancels. `produce` must mind `context.gate`."""
-
-    def connect(receiver: Receiver[T], context: Context) -> abc.DisposableBase:
-        task: asyncio.Task[None] | None = None
-        live = True
-
-        async def run() -> None:
-            nonlocal live
-            error = None
-            try:
-                await produce(receiver.on_next, context)
-            except Exception as raised:
-                error = raised
-            if live:
-                live = False
-                receiver.on_error(error) if error else receiver.on_completed()
-
-        def start() -> None:
-            nonlocal task
-            if live:
-                task = loop.create_task(run())
-                for tasks in (_running, context.tasks):
-                    tasks.add(task)
-                    task.add_done_callback(tasks.discard)
-                task.add_done_callback(after_cancelling)
-
-        def after_cancelling(_: object) -> None:
-            nonlocal live
-            if live:  # someone else cancelled it, and the subscriber would wait for ever
-                live = False
-                with contextlib.suppress(Incomplete):  # Rx raises it back if the subscriber gave no `on_error`
-                    receiver.on_error(Incomplete("the stream was closed before its end", code="stopped"))
-
-        def stop() -> None:
-            nonlocal live
-            if live:
-                live = False
-                if task and not loop.is_closed():
-                    task.cancel() if running_loop() is loop else loop.call_soon_threadsafe(task.cancel)
-
-        if here := running_loop():
-            loop = here
-            start()
-        else:
-            loop = shared_loop()
-            loop.call_soon_threadsafe(start)
-        return Disposable(stop)
-
-    return Batched(connect)
+    return Batched(partial(_Production, produce))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
+from rpds import HashTrieMap
 
 from ssepipe.operators.answer.details import Details
 from ssepipe.operators.answer.timeline import Timeline
@@ -182,7 +183,7 @@ class RunFold(Details):
     def _end(self, verdict: p.Verdict) -> None:
         self.timeline.finish_all()
         self._change(status=verdict.status, terminal_reason=verdict.terminal_reason, error=verdict.error, ended=True)
-        self._change(paused=False, progress=None, worker_progress=RunState().worker_progress)
+        self._change(paused=False, progress=None, worker_progress=HashTrieMap())
 
     def _get(self, name: str, key: str | None) -> Any:
         index = self._indexes.get((name, key))

@@ -1,7 +1,7 @@
 """A run as it stands at one chunk."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 from rpds import HashTrieMap
@@ -11,6 +11,8 @@ from ssepipe.operators.dialects.novo import payloads as p
 from ssepipe.operators.dialects.novo.series import LinkedSeries, Series
 from ssepipe.operators.dialects.novo.timing import FirstResponse
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, TerminalReason
+
+_EMPTY: Sequence[Any] = Series()
 
 
 class Pause(NamedTuple):
@@ -101,17 +103,17 @@ class RunState:
     paused: bool = False
 
     progress: p.ProgressLine | None = None
-    worker_progress: Mapping[str, p.ProgressLine] = attrs.Factory(HashTrieMap)
+    worker_progress: Mapping[str, p.ProgressLine] = HashTrieMap()
     heartbeat: p.Beat | None = None
     workspace: p.WorkspaceInfo | None = None
-    browser_sessions: Sequence[p.BrowserStatus] = attrs.Factory(Series)
-    tasks: Sequence[p.TaskCard] = attrs.Factory(Series)
-    pauses: Sequence[Pause] = attrs.Factory(Series)
-    unresolved_pauses: Sequence[Pause] = attrs.Factory(LinkedSeries)
-    user_turns: Sequence[UserTurn] = attrs.Factory(Series)
-    incidents: Sequence[DataChunk] = attrs.Factory(Series)
+    browser_sessions: Sequence[p.BrowserStatus] = _EMPTY
+    tasks: Sequence[p.TaskCard] = _EMPTY
+    pauses: Sequence[Pause] = _EMPTY
+    unresolved_pauses: Sequence[Pause] = LinkedSeries()
+    user_turns: Sequence[UserTurn] = _EMPTY
+    incidents: Sequence[DataChunk] = _EMPTY
 
-    turns: Sequence[p.Turn] = attrs.Factory(Series)
+    turns: Sequence[p.Turn] = _EMPTY
     usage: p.UsageTotal | None = None
     from_store: bool = attrs.field(default=False, eq=False)
 

@@ -101,7 +101,7 @@ class StreamInfo:
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields as JSON values."""
-        return attrs.asdict(self)
+        return {**attrs.asdict(self, recurse=False), "ids": attrs.asdict(self.ids, recurse=False)}
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:

@@ -1,12 +1,12 @@
 """The sink that every exactly-once store is: one connection for many streams, which commit together."""
 
 import asyncio
-import concurrent.futures
 import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import attrs
@@ -19,6 +19,7 @@ from ssepipe.sinks.base import Batch, Busy, Entry, Stored
 from ssepipe.sinks.stores.connection import Connection, Locks, NoStore, Unavailable
 from ssepipe.sinks.stores.session import OpenStream, Session, connect_to_write, when_available
 from ssepipe.sinks.tables import storable
+from ssepipe.sinks.tables.chunk_rows import Logged, logged
 from ssepipe.sinks.writing.shared import SharedSink
 
 _log = logging.getLogger("ssepipe")
@@ -27,6 +28,7 @@ _NEW_WAIT_AFTER = 1.0  # seconds without an attempt to connect
 _CHECK_EVERY = 0.5  # seconds, while nothing is written
 _CANCELLED_CLOSE_WAIT = 1.0  # seconds
 _GATHER_PER_STREAM, _LONGEST_GATHER = 0.0002, 0.05  # seconds for which a commit waits for the jobs of other streams
+_Outcome = Stored | Exception | None
 
 
 @attrs.define(eq=False)
@@ -37,7 +39,9 @@ class _Job:
     stream: OpenStream | None = None  # None until it has been opened
     add: Callable[[], None] | None = None  # to the next commit
     closes: bool = False
-    done: concurrent.futures.Future[Stored | None] = attrs.Factory(concurrent.futures.Future)
+    waiter: asyncio.Future[Stored | None] | None = None  # cancelling it leaves the job queued
+    is_done: bool = False
+    then: "_Job | None" = None  # is queued, with this one's stream, when this one is done
 
 
 class Store(SharedSink, ABC):
@@ -55,10 +59,10 @@ class Store(SharedSink, ABC):
     def _reset(self) -> None:
         super()._reset()
         self._session: Session | None = None
-        self._queueing = threading.Condition()  # guards the next three, and is never held for long
+        self._queueing = threading.Condition()  # guards the jobs and the next two, and is never held for long
         self._jobs: list[_Job] = []
         self._has_thread = self._is_urgent = False
-        self._overdue: concurrent.futures.Future[Stored | None] | None = None
+        self._overdue: _Job | None = None
         self._open: dict[str, OpenStream] = {}
         self._first_attempt = self._last_attempt = float("-inf")
 
@@ -118,13 +122,15 @@ class Store(SharedSink, ABC):
 
     async def open(self, stream: StreamInfo) -> Stored | None:
         """Lock the stream, and say what is stored of it."""
-        job = self._enqueue(_Job(storable(stream.stream_id)))
+        job = _Job(storable(stream.stream_id))
         try:
-            return await asyncio.wrap_future(job.done)
+            return await self._call(job)
         except asyncio.CancelledError:
-            closed: concurrent.futures.Future[Stored | None] = concurrent.futures.Future()
-            job.done.add_done_callback(lambda _: self._enqueue(_Job(job.stream_id, job.stream, None, True, closed)))
-            self._wait_briefly(closed)
+            with self._queueing:
+                job.then = _Job(job.stream_id, closes=True)
+                if job.is_done:
+                    self._follow_up(job)
+            self._wait_briefly(job.then)
             raise
 
     def _start_session(self) -> Session:
@@ -151,6 +157,10 @@ class Store(SharedSink, ABC):
                 raise stream.failure
             return stream.session.read(stream, seq, limit)
 
+    def _slim(self, chunks: list[Chunk]) -> Sequence[Chunk | Logged]:
+        """What may wait for `write` in place of the chunks. A subclass's own `write` gets them as they are."""
+        return logged(chunks) if type(self).write is Store.write else chunks
+
     async def write(self, batch: Batch[Chunk]) -> None:
         """The batch is durable when this returns."""
         stream = self._open[storable(batch.stream.stream_id)]
@@ -162,33 +172,42 @@ class Store(SharedSink, ABC):
         await self._submit(stream, lambda: stream.add_result(result), closes=True)
 
     async def _submit(self, stream: OpenStream, add: Callable[[], None], *, closes: bool) -> None:
-        job = self._enqueue(_Job(stream.stream_id, stream, add, closes))
+        job = _Job(stream.stream_id, stream, add, closes)
         try:
-            await asyncio.wrap_future(job.done)
+            await self._call(job)
         except asyncio.CancelledError:
             stream.abandoned = True
             if closes:
-                self._wait_briefly(job.done)
+                self._wait_briefly(job)
             raise
 
-    def _wait_briefly(self, closed: "concurrent.futures.Future[Stored | None]") -> None:
+    def _wait_briefly(self, closing: _Job) -> None:
         """A cancelled caller cannot await, and its program may be about to exit with the stream unrecorded."""
         with self._queueing:
             self._is_urgent = True
-            self._queueing.notify()
-        if self._overdue is None or self._overdue.done():  # else the store is stuck, and each stream would wait again
-            self._overdue = next(iter(concurrent.futures.wait([closed], _CANCELLED_CLOSE_WAIT).not_done), None)
+            self._queueing.notify_all()
+            if self._overdue is None or self._overdue.is_done:  # else the store is stuck, and each would wait again
+                in_time = self._queueing.wait_for(lambda: closing.is_done, _CANCELLED_CLOSE_WAIT)
+                self._overdue = None if in_time else closing
 
-    def _enqueue(self, job: _Job) -> _Job:
-        job.done.set_running_or_notify_cancel()  # so that it is done even if its caller is cancelled
+    def _call(self, job: _Job) -> asyncio.Future[Stored | None]:
+        job.waiter = waiter = asyncio.get_running_loop().create_future()
+        self._enqueue(job)
+        return waiter
+
+    def _enqueue(self, job: _Job) -> None:
         with self._queueing:
             if not self._has_thread:
                 threading.Thread(target=self._work, name="ssepipe-store", daemon=True).start()
                 self._has_thread = True
             self._jobs.append(job)
             if len(self._jobs) == 1 or self._has_gathered():
-                self._queueing.notify()
-        return job
+                self._queueing.notify_all()
+
+    def _follow_up(self, job: _Job) -> None:
+        if job.then:
+            job.then.stream = job.stream
+            self._enqueue(job.then)
 
     def _has_gathered(self) -> bool:
         return self._is_urgent or len(self._jobs) >= len(self._open)
@@ -201,8 +220,16 @@ class Store(SharedSink, ABC):
                 self._commit([(job, job.stream) for job in jobs if job.stream])
                 outcomes = self._open_all([job for job in jobs if not (job.stream or job.closes)])
                 self._finish()
+            self._mark_done(jobs)
             _answer(jobs, outcomes)
             jobs.clear()  # they hold whole answers
+
+    def _mark_done(self, jobs: list[_Job]) -> None:
+        with self._queueing:
+            for job in jobs:
+                job.is_done = True
+                self._follow_up(job)
+            self._queueing.notify_all()
 
     def _next_jobs(self) -> list[_Job] | None:
         """Those that share a commit. None ends the thread."""
@@ -230,8 +257,8 @@ class Store(SharedSink, ABC):
                 stream.session.release(stream)
                 self._open.pop(stream.stream_id, None)
 
-    def _open_all(self, jobs: list[_Job]) -> "dict[_Job, Stored | Exception | None]":
-        outcomes: dict[_Job, Stored | Exception | None] = {job: Busy() for job in jobs}
+    def _open_all(self, jobs: list[_Job]) -> dict[_Job, _Outcome]:
+        outcomes: dict[_Job, _Outcome] = {job: Busy() for job in jobs}
         if not (wanted := {job.stream_id: job for job in reversed(jobs) if job.stream_id not in self._open}):
             return outcomes
         try:
@@ -251,8 +278,18 @@ class Store(SharedSink, ABC):
             self._session = None
 
 
-def _answer(jobs: list[_Job], opened: "dict[_Job, Stored | Exception | None]") -> None:
+def _answer(jobs: list[_Job], opened: Mapping[_Job, _Outcome]) -> None:
+    """With one call for each event loop, since every call wakes that loop's thread."""
+    by_loop: defaultdict[asyncio.AbstractEventLoop, dict[asyncio.Future[Stored | None], _Outcome]] = defaultdict(dict)
     for job in jobs:
-        outcome = opened.get(job, job.stream.failure if job.stream else None)
-        with suppress(RuntimeError):  # its event loop has been closed
-            job.done.set_exception(outcome) if isinstance(outcome, Exception) else job.done.set_result(outcome)
+        if job.waiter:
+            by_loop[job.waiter.get_loop()][job.waiter] = opened.get(job, job.stream.failure if job.stream else None)
+    for loop, outcomes in by_loop.items():
+        with suppress(RuntimeError):  # it has been closed
+            loop.call_soon_threadsafe(_wake, outcomes)
+
+
+def _wake(outcomes: Mapping[asyncio.Future[Stored | None], _Outcome]) -> None:
+    for waiter, outcome in outcomes.items():
+        if not waiter.done():
+            waiter.set_exception(outcome) if isinstance(outcome, Exception) else waiter.set_result(outcome)

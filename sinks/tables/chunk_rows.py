@@ -5,11 +5,27 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+import msgspec
+
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.log import Entry
 from ssepipe.sinks.base import Batch
 from ssepipe.sinks.tables.schema import Columns, Row
 from ssepipe.sinks.tables.values import LARGEST_INTEGER, storable, timestamp
+
+
+class Logged(msgspec.Struct, gc=False):
+    """All that a row needs of a chunk. Thousands wait to be written, and the garbage collector does not visit these."""
+
+    cursor: int | None
+    type: str
+    payload: bytes
+    event_id: str | None
+
+
+def logged(chunks: list[Chunk]) -> list[Logged]:
+    """What `chunk_columns` can take in place of these chunks."""
+    return [Logged(chunk.cursor, chunk.type, chunk.payload or chunk.to_json(), chunk.event_id) for chunk in chunks]
 
 
 def chunk_rows(stream_id: str, entries: Sequence[Entry], fingerprint: str | None = None) -> list[Row]:

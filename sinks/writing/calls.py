@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 
 from ssepipe.operators.chunks import Chunk
@@ -32,6 +33,16 @@ class OpenedAnyway(asyncio.CancelledError):
     """`open` was cancelled, but went through. The argument is what it returned."""
 
 
+def _takes_arguments(method: Callable[..., Any]) -> bool:
+    function = getattr(method, "__func__", None)
+    return _takes_more_than_self(function) if function else bool(inspect.signature(method).parameters)
+
+
+@lru_cache  # a signature takes longer to read than a short stream's rows to write
+def _takes_more_than_self(function: Callable[..., Any]) -> bool:
+    return bool(inspect.signature(partial(function, None)).parameters)
+
+
 def _call_blocking(method: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
     try:
         return method(*arguments)
@@ -54,7 +65,7 @@ class Caller:
         method = getattr(self._sink, name, None)
         if method is None or getattr(method, "__func__", None) in (Sink.open, Sink.flush, Sink.close):
             return None
-        if name in ("open", "close") and not inspect.signature(method).parameters:
+        if name in ("open", "close") and not _takes_arguments(method):
             arguments = ()
         if inspect.iscoroutinefunction(method):
             return await method(*arguments)

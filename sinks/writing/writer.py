@@ -74,6 +74,7 @@ class Writer:
         self.state = State.UNOPENED
         self.stored: Stored | None = None  # what the sink held of the stream when it was opened
         self._stream = stream
+        self._slim = getattr(type(sink), "_slim", None)  # a store's, but not that of a wrapper around one
         self._items: list[Any] = []
         self._times: list[float] = []
         self._bytes = 0
@@ -138,7 +139,8 @@ class Writer:
             return
         if not self._items:
             self._waiting_since = time.monotonic()
-        self._items += items[already_stored:] if already_stored else items
+        fresh = items[already_stored:] if already_stored else items
+        self._items += self._slim(self.sink, fresh) if self._slim else fresh
         self._times += [at] * (len(items) - already_stored)
         self._bytes += size
         full = len(self._items) >= BATCH_ITEMS or self._bytes >= BATCH_BYTES

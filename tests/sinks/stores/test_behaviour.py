@@ -353,6 +353,19 @@ async def test_a_cancelled_write_and_the_next_one_may_share_a_commit(target, nov
     assert logged(target, "run_sample") == [chunk.raw for chunk in chunks[:10]]
 
 
+async def test_a_subclass_that_overrides_write_gets_the_chunks_themselves(new_target, novo):
+    seen = []
+
+    class Watching(SQLite):
+        async def write(self, batch):
+            seen.extend(chunk.raw for chunk in batch)
+            await super().write(batch)
+
+    await novo.run("run_sample").into(Watching(target := new_target("sqlite")))
+    assert seen
+    assert seen == logged(target, "run_sample")
+
+
 async def test_entering_a_block_does_not_wait_for_a_commit(new_target):
     sink = SQLite(new_target("sqlite"))
     with sink._lock:

@@ -52,6 +52,8 @@ _new: Any = object.__new__
 class _Decoder(Stage[Frame, Chunk]):
     """It sets the dialect of `progress`, and gives each chunk its `origin`."""
 
+    __slots__ = ("_builders", "_guessing", "_joining", "_limits", "_longest_delta", "_origin", "_progress", "_shallow")
+
     def __init__(self, progress: Progress, limits: Limits) -> None:
         self._progress, self._limits = progress, limits
         self._origin = Origin(progress)

@@ -34,10 +34,15 @@ class Deduper(Stage[Any, Any]):
     as long as it returns True.
     """
 
-    log: Callable[[list[Any]], bool] | None = None
+    __slots__ = (
+        "_origin", "_progress", "_reading_file", "_repeats_frames", "_stored_at", "_translates", "_translation",
+        "finished", "log",
+    )  # fmt: skip
 
     def __init__(self, progress: Progress, *, repeats_frames: bool = False, translates: bool = False) -> None:
         self._progress, self._repeats_frames, self._translates = progress, repeats_frames, translates
+        self.log: Callable[[list[Any]], bool] | None = None
+        self.finished = False
         self._origin = Origin(progress)
         self._translation = Translation()
         self._stored_at: float | None = None
@@ -55,8 +60,8 @@ class Deduper(Stage[Any, Any]):
         goes_on = len(items) == 1 and type(first) is TextDelta and first.id == progress.evidence.writing_id
         if goes_on and progress.drops_repeats and not progress.delivered.catching_up:
             progress.delivered.admit(items, out)
-            if self.log and out:
-                self.log(out)
+            if self.log and out and not self.log(out):
+                self.log = None
             return
         try:
             if not isinstance(first, Chunk):

@@ -34,6 +34,8 @@ _FEW_BYTES, _MANY_BYTES = 512, 2**18
 
 
 class _Framer(Stage[bytes, Frame]):
+    __slots__ = ("_blocks", "_connection", "_count", "_first_id", "_last_event_id", "_limit")
+
     def __init__(self, limits: Limits) -> None:
         self._limit = limits.frame_size
         self._blocks = Blocks()

@@ -25,6 +25,11 @@ _CLOSING_WAIT = 1.0  # seconds for a response to end by itself, once it has said
 
 
 class _Reconnector(abc.DisposableBase, Generic[T]):
+    __slots__ = (
+        "_close_timer", "_connected_at", "_connection", "_context", "_policy", "_progress", "_receiver", "_responded",
+        "_source", "_subscription",
+    )  # fmt: skip
+
     def __init__(
         self,
         source: Observable[T],

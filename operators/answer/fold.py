@@ -1,5 +1,6 @@
 """Folds one answer's chunks into a `Result`. Whether that answer is whole is not decided here."""
 
+from functools import partial
 from typing import Any
 
 import attrs
@@ -19,12 +20,17 @@ _MOST_PROBLEMS = 100
 
 
 class Fold:
+    __slots__ = (
+        "_details", "_fields", "_problems", "_report", "_sources", "_timeline", "reducer", "writing", "writing_id",
+    )  # fmt: skip
+
     def __init__(self, info: StreamInfo, details: Details, *, retires_ids: bool) -> None:
         # The text part that the latest chunk extended. A delta that goes on with it needs only appending.
         self.writing_id: str | None = None
         self.writing = GrowingText()
         self._details, self._timeline = details, details.timeline
         self._problems: dict[str, None] = {}
+        self._report = partial(_report, self._problems)
         self.reducer = Reducer(self._report, info.message, retires_ids=retires_ids)
         self._sources = {source.source_id: source for source in map(Source.from_wire, info.sources)}
         self._fields: dict[str, Any] = {}
@@ -68,6 +74,7 @@ class Fold:
         details = self._details.fields(result)
         return attrs.evolve(result, **details) if details else result
 
-    def _report(self, problem: str) -> None:
-        if len(self._problems) < _MOST_PROBLEMS:
-            self._problems[problem] = None
+
+def _report(problems: dict[str, None], problem: str) -> None:
+    if len(problems) < _MOST_PROBLEMS:
+        problems[problem] = None

@@ -11,6 +11,8 @@ class Blocks:
     Each read is searched once and each frame joined once, however the bytes are cut.
     """
 
+    __slots__ = ("_after_cr", "_after_lf", "_held", "_opening", "held_size")
+
     def __init__(self) -> None:
         self.held_size = 0
         self._held: list[bytes] = []

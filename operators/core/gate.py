@@ -7,6 +7,8 @@ from collections.abc import Callable
 class Gate:
     """Open while nobody holds it and every gate that it follows is open."""
 
+    __slots__ = ("_holders", "_waiting", "consumer", "followers", "is_open", "may_delay")
+
     def __init__(self) -> None:
         self.is_open = True
         # Seconds for which a source may gather its reads. 0 while anybody watches item by item.

@@ -85,6 +85,8 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         finished: Set it to complete before the source does.
     """
 
+    __slots__ = ("_context", "_receiver", "_stopped", "_upstream")
+
     finished = False
 
     def start(self, context: Context) -> Context:

@@ -11,17 +11,17 @@ def start_task(
     work: Callable[[], Coroutine[Any, Any, T]], if_cancelled: Callable[[], object] = bool
 ) -> asyncio.Task[T]:
     """A task that runs `work` even if it is cancelled before its first step, after calling `if_cancelled`."""
-
-    async def run() -> T:
-        try:
-            await asyncio.sleep(0)
-        except asyncio.CancelledError:
-            if_cancelled()
-        return await work()
-
-    loop, coroutine = asyncio.get_running_loop(), run()
+    loop, coroutine = asyncio.get_running_loop(), _run(work, if_cancelled)
     coroutine.send(None)  # into the `try`: a coroutine that has not begun cannot catch anything
     return loop.create_task(coroutine)
+
+
+async def _run(work: Callable[[], Coroutine[Any, Any, T]], if_cancelled: Callable[[], object]) -> T:
+    try:
+        await asyncio.sleep(0)
+    except asyncio.CancelledError:
+        if_cancelled()
+    return await work()
 
 
 async def finish(tasks: Collection[asyncio.Future[Any]], if_cancelled: Callable[[], object] = bool) -> None:

@@ -11,6 +11,11 @@ from ssepipe.operators.state.dedupe.choice import dedupe_for
 class Delivered:
     """`after` is the cursor that the stream was attached after."""
 
+    __slots__ = (
+        "_after", "_connected", "_dedupe", "_resumes", "_window", "catching_up", "count", "cursor", "empty",
+        "last_event_id",
+    )  # fmt: skip
+
     def __init__(self, resumes: str, after: int | None, window: int, *, connected: bool) -> None:
         self.count = 0
         self.empty = 0  # frames among them that have no data, and so are no progress

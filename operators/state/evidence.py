@@ -20,6 +20,11 @@ _ERRORS = {Status.FAILED: Failed, Status.CANCELLED: Cancelled, Status.INCOMPLETE
 
 
 class Evidence:
+    __slots__ = (
+        "_dialect", "_known", "_unknown_type", "beginning", "ending", "last_type", "repeats_passed", "types",
+        "writing_id",
+    )  # fmt: skip
+
     def __init__(self, dialect: Dialect, info: StreamInfo, *, trusted: bool) -> None:
         self.beginning = Beginning(dialect.openers, trusted=trusted, continues_message=info.message is not None)
         self.ending = dialect.ending()

@@ -32,6 +32,12 @@ class Progress:
     in each chunk's `origin`. Without `drops_repeats`, it belongs to a `decode` that no dedupe follows.
     """
 
+    __slots__ = (
+        "__weakref__", "_headers", "_ids_before_asking", "_stored", "_window", "closed_at", "completing", "delivered",
+        "dialect", "drops_repeats", "error", "evidence", "info", "is_unlogged", "message_ids", "opened_at",
+        "received_at", "refused_request_id", "request", "result_only", "secrets", "waits",
+    )  # fmt: skip
+
     def __init__(
         self,
         dialect: Dialect | None = None,
@@ -42,8 +48,8 @@ class Progress:
     ) -> None:
         self.info = info or StreamInfo()
         self.drops_repeats = drops_repeats
-        self.result_only: Callable[[], bool] = lambda: False  # whether nobody will see single chunks
-        self.is_unlogged: Callable[[], bool] = lambda: False  # whether nobody will see the service's own events
+        self.result_only: Callable[[], bool] = bool  # whether nobody will see single chunks
+        self.is_unlogged: Callable[[], bool] = bool  # whether nobody will see the service's own events
         self.request = RequestState.UNSENT
         self.secrets: tuple[str, ...] = ()  # what of the request an error message must not repeat
         self.refused_request_id: str | None = None

@@ -22,6 +22,8 @@ _MOST_LISTS = 8
 
 
 class _Inbox(Generic[T]):
+    __slots__ = ("_loop", "_thread", "error", "gate", "lists", "stopped", "waiter")
+
     def __init__(self) -> None:
         self.gate = Gate()
         self.lists: deque[list[T]] = deque()

@@ -49,6 +49,7 @@ class _Production(abc.DisposableBase):
             self._receiver.on_error(error) if error else self._receiver.on_completed()
 
     def _after_task(self, task: asyncio.Task[None]) -> None:
+        self._task = None
         _running.discard(task)
         self._context.tasks.discard(task)
         if self._live:  # someone else cancelled it, and the subscriber would wait for ever
@@ -57,9 +58,9 @@ class _Production(abc.DisposableBase):
                 self._receiver.on_error(Incomplete("the stream was closed before its end", code="stopped"))
 
     def dispose(self) -> None:
-        was_live, self._live, loop = self._live, False, self._loop
-        if was_live and self._task and not loop.is_closed():
-            self._task.cancel() if running_loop() is loop else loop.call_soon_threadsafe(self._task.cancel)
+        was_live, self._live, task, loop = self._live, False, self._task, self._loop
+        if was_live and task and not loop.is_closed():
+            task.cancel() if running_loop() is loop else loop.call_soon_threadsafe(task.cancel)
 
 
 def produced_by(produce: Produce[T]) -> Batched[T]:

@@ -7,7 +7,6 @@ task has to wake for a token, pausing is ours to decide, and a cut finds no byte
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from time import monotonic
 from typing import Any
 
 import aiohttp
@@ -20,6 +19,8 @@ from ssepipe.operators.values.json_text import count_values
 from ssepipe.operators.values.limits import Limits
 
 _MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
+_READ_SIZE = 2**16
+_WATCHED_READ_SIZE = 2**14  # few enough chunks at a time that they die before the garbage collector looks
 _MANY_LINES, _MANY_VALUES = 500_000, 2_000_000
 
 if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_nowait", "_eof", "_exception")):
@@ -40,7 +41,12 @@ class _PassingReader(aiohttp.StreamReader):
     begin_http_chunk_receiving = end_http_chunk_receiving = type(None)
 
 
-class Body(asyncio.BaseProtocol):
+class Body(asyncio.Protocol):
+    __slots__ = (
+        "_aiohttp", "_buffer", "_content", "_emit", "_gate", "_idle", "_idle_timeout", "_limits", "_lines", "_loop",
+        "_lost", "_over", "_pacer", "_paused", "_size", "_socket", "_transport", "_values",
+    )  # fmt: skip
+
     def __init__(
         self,
         response: aiohttp.ClientResponse,
@@ -67,6 +73,7 @@ class Body(asyncio.BaseProtocol):
         """Return at the end of the body. Raise `Dropped` if it breaks off or falls silent."""
         self._pacer.streams += 1
         try:
+            _limit_reads(self._transport, _READ_SIZE if self._gate.may_delay else _WATCHED_READ_SIZE)
             if self._transport and self._aiohttp is not None:
                 self._transport.set_protocol(self)
             elif self._transport:  # TLS has lost the connection, and is about to tell aiohttp
@@ -101,15 +108,19 @@ class Body(asyncio.BaseProtocol):
     def resume_writing(self) -> None:
         self._aiohttp.resume_writing()
 
-    def _after_read(self, size: int) -> None:
-        self._idle.since = monotonic()
+    def data_received(self, data: bytes) -> None:
+        self._aiohttp.data_received(data)
+        if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
+            self._transport.abort()  # a TLS goodbye can take 30 s
+            self._transport = None
+        self._idle.since = self._loop.time()
         self._drain()
         delay = self._gate.may_delay
-        if delay and self._transport and self._pacer.rests(self._socket, size, delay, self._listen):
+        if delay and self._transport and self._pacer.rests(self._socket, len(data), delay, self._listen):
             self._idle.since = None
 
     def _listen(self) -> None:
-        self._idle.since = None if self._paused else monotonic()
+        self._idle.since = None if self._paused else self._loop.time()
 
     def _drain(self) -> None:
         content, turn_ends_at = self._content, self._size + _MOST_IN_ONE_TURN
@@ -166,7 +177,7 @@ class Body(asyncio.BaseProtocol):
         if not self._gate.is_open:
             self._gate.when_open(self._resume)
         elif not self._over.done():
-            self._paused, self._idle.since = False, monotonic()
+            self._paused, self._idle.since = False, self._loop.time()
             if self._transport and not self._transport.is_closing():
                 self._transport.resume_reading()
             # Compressed bytes can leave more than one read behind, or an error.
@@ -190,42 +201,12 @@ class Body(asyncio.BaseProtocol):
             self._over.set_result(error)
 
 
-class _PlainBody(Body, asyncio.BufferedProtocol):
-    """Reads into the loop's shared buffer."""
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._pacer.buffer if self._gate.may_delay else self._pacer.small_buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._aiohttp.data_received(self._pacer.buffer[:nbytes].tobytes())
-        self._after_read(nbytes)
-
-
-class _TlsBody(Body, asyncio.Protocol):
-    """It offers no buffer, since asyncio would lose what does not fit into it when the peer closes."""
-
-    def data_received(self, data: bytes) -> None:
-        self._aiohttp.data_received(data)
-        if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
-            self._transport.abort()  # a TLS goodbye can take 30 s
-            self._transport = None
-        self._after_read(len(data))
-
-
-def body_of(
-    response: aiohttp.ClientResponse,
-    emit: Callable[[list[bytes]], None],
-    gate: Gate,
-    idle_timeout: float | None,
-    limits: Limits,
-) -> Body:
-    transport: Any = _transport_of(response)
-    if not hasattr(transport, "set_read_buffer_limits"):
-        return _PlainBody(response, emit, gate, idle_timeout, limits)
-    if not transport.is_closing():
+def _limit_reads(transport: Any, size: int) -> None:
+    if hasattr(transport, "max_size"):  # left to itself, asyncio allocates 256 KiB for every read
+        transport.max_size = size
+    elif hasattr(transport, "set_read_buffer_limits") and not transport.is_closing():
         # While paused, TLS reads on, and a reset discards what it has gathered. So it must stop after one read.
         transport.set_read_buffer_limits(high=1)
-    return _TlsBody(response, emit, gate, idle_timeout, limits)
 
 
 def _transport_of(response: aiohttp.ClientResponse) -> asyncio.Transport | None:

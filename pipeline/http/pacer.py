@@ -13,8 +13,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 _TICK = 0.25  # seconds
-_READ_SIZE = 2**16
-_WATCHED_READ_SIZE = 2**14  # few enough chunks at a time that they die before the garbage collector looks
 _SMALL_READ = 2**13  # a socket that brings more than this is not trickling, and must not be slowed
 _BUSY_STREAMS = 16 if sys.platform == "linux" else sys.maxsize  # elsewhere, lowering the mark may wake nobody
 _BUSY_READS = 50  # small reads in one tick
@@ -24,9 +22,6 @@ class Pacer:
     """One for each event loop."""
 
     def __init__(self) -> None:
-        # Shared by the loop's sockets: left to itself, asyncio allocates 256 KiB for every read.
-        self.buffer = memoryview(bytearray(_READ_SIZE))
-        self.small_buffer = self.buffer[:_WATCHED_READ_SIZE]
         self.streams = 0
         self._reads = self._reads_before = 0
         self._resting: dict[Any, tuple[int, Callable[[], None]]] = {}  # with the tick that ends the rest

@@ -13,7 +13,7 @@ import attrs
 
 from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.http.attempt import Attempt
-from ssepipe.http.body import body_of
+from ssepipe.http.body import Body
 from ssepipe.http.key_source import KeySource
 from ssepipe.http.proxy import proxy_for
 from ssepipe.http.redirect import redirected, same_origin
@@ -47,7 +47,7 @@ class Transport:
             response = await self._open(session, request, context, resuming=request is not opening)
             try:
                 context.notify(Responded(response.headers, asked=request is opening and not request.repeatable))
-                await body_of(response, emit, context.gate, self.idle_timeout, self.limits).pump()
+                await Body(response, emit, context.gate, self.idle_timeout, self.limits).pump()
             finally:
                 _hang_up(response)
 

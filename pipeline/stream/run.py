@@ -52,6 +52,11 @@ class Phase(IntEnum):
 
 
 class Run:
+    __slots__ = (
+        "_error", "_has_read", "_has_text", "_sink_error", "_stop_cause", "_stopping", "assembler", "deliver",
+        "downstream_sinks", "gate", "has_chunks", "history", "notify", "phase", "prepare", "progress", "sinks", "spec",
+    )  # fmt: skip
+
     def __init__(self, spec: StreamSpec) -> None:
         self.spec = spec
         self.phase = Phase.NEW
@@ -59,8 +64,8 @@ class Run:
         self.sinks = SinkGroup(self)
         self.has_chunks = False
         self.history: History | None = spec.source.history if isinstance(spec.source, Restored) else None
-        self.deliver: Callable[[list[Chunk]], None] = lambda chunks: None
-        self.notify: Callable[[Notice], None] = lambda notice: None
+        self.deliver: Callable[[list[Chunk]], None] = _ignore
+        self.notify: Callable[[Notice], None] = _ignore
         # A client's own step before the sinks open. It may wait, look into the stores, and update the info.
         self.prepare: Callable[[Run], Awaitable[None]] | None = None
         self.downstream_sinks: list[Any] = []  # those of a pipeline that starts from this stream
@@ -110,12 +115,19 @@ class Run:
         result, failure = self.assembler.conclude(self._error, self.sinks.kept_log())
         await self.sinks.close(result, self._may_record)
         self.phase = Phase.DONE
+        self._break_cycles(result)
         if isinstance(self.spec.source, Live):  # without the error's message, which a service may have worded
             code = f" ({failure.code or type(failure).__name__})" if failure else ""
             _log.info(
                 "stream %r: %s%s, request %r", result.stream_id, result.status, printable(code), result.request_id
             )
         return result, _with_result(self._sink_error, result) or failure
+
+    def _break_cycles(self, result: Result) -> None:
+        """So that a stream is freed when it is dropped, and not only by a full garbage collection."""
+        self.deliver = self.notify = _ignore
+        self.progress.is_unlogged = self.progress.result_only = bool
+        self.prepare, self.sinks = None, self._sinks_after(result, _ignore)
 
     # Sinks
 
@@ -127,13 +139,17 @@ class Run:
     async def write_kept(self, sinks: list[Any], result: Result) -> SinkError | None:
         """Write a run that is over to more sinks. Returns the failure of one."""
         failures: list[SinkError] = []
-        group = SinkGroup(_Finished(result, failures.append))
-        group.kept = self.sinks.kept
+        group = self._sinks_after(result, failures.append)
         group.open_late(group.add(sinks), repeatable=self.spec.repeatable)
         await group.close(result, self._may_record)
         if group.abandoned.is_set():
             raise asyncio.CancelledError
         return _with_result(next(iter(failures), None), result)
+
+    def _sinks_after(self, result: Result, failed: Callable[[SinkError], None]) -> SinkGroup:
+        group = SinkGroup(_Finished(result, failed))
+        group.kept = self.sinks.kept
+        return group
 
     async def _open(self) -> None:
         sinks = self.sinks
@@ -221,13 +237,18 @@ class Run:
         """The chunks as consumers get them, and the stage at which they can be stopped."""
         progress, spec = self.progress, self.spec
         if registry.is_bundled(progress.dialect):  # another dialect's operators may look at single deltas
-            progress.is_unlogged = lambda: not (self.sinks.writers or self.sinks.kept)
-            progress.result_only = lambda: self.gate.may_delay > 0 and progress.is_unlogged()
+            progress.is_unlogged, progress.result_only = self._is_unlogged, self._wants_result_only
         tap = lift(lambda: Tap(self._see_wire)) if self.sinks.wanting["wire"] else None
         deduper = Deduper(progress, translates=True)
         deduper.log = self._see_log
         chunks = lift(lambda: deduper)(spec.chunks(self.history, tap))
         return chunks.pipe(mend_when_warned(), *progress.dialect.operators(progress.info, spec.limits)), deduper
+
+    def _is_unlogged(self) -> bool:
+        return not (self.sinks.writers or self.sinks.kept)
+
+    def _wants_result_only(self) -> bool:
+        return self.gate.may_delay > 0 and self._is_unlogged()
 
     def _see_log(self, chunks: list[Chunk]) -> bool:
         """Returns whether anybody wants the log."""
@@ -299,6 +320,10 @@ class _Finished:
 
     def snapshot(self) -> Result:
         return self.result
+
+
+def _ignore(_: object) -> None:
+    pass
 
 
 def _described_anew(stored: StreamInfo, new: StreamInfo) -> StreamInfo:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 from typing import Any
 
 from reactivex import abc
@@ -27,12 +28,15 @@ _GONE_BY = "chunks have gone by: consume the stream earlier, or open it with kee
 
 
 class SharedRun:
+    __slots__ = ("_receivers", "_subscribers", "_waiters", "_when_done", "outcome", "run", "task", "watchers")
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.task: asyncio.Task[None] | None = None
         self.outcome: Outcome | None = None
         self.watchers: list[Callable[[Notice], None]] = []
         self._subscribers: dict[Receiver[Chunk], Context] = {}
+        self._receivers: tuple[Receiver[Chunk], ...] = ()  # its keys, which a delivery may change
         self._waiters: set[object] = set()
         self._when_done: list[Callable[[Result], None]] = []
         run.deliver, run.notify = self._deliver, self._notify
@@ -89,10 +93,11 @@ class SharedRun:
 
     def finish(self, outcome: Outcome) -> None:
         self.outcome = outcome
-        for callback in self._when_done:
+        callbacks, self._when_done = self._when_done, []
+        for callback in callbacks:
             _guarded(callback, outcome[0])
-        subscribers, self._subscribers = self._subscribers, {}
-        for receiver in subscribers:
+        receivers, self._receivers, self._subscribers = self._receivers, (), {}
+        for receiver in receivers:
             _guarded(self._tell_end, receiver)
 
     async def _complete(self) -> None:
@@ -191,16 +196,9 @@ class SharedRun:
             self._tell_end(receiver)
             return Disposable()
         self._subscribers[receiver] = context
+        self._receivers = tuple(self._subscribers)
         self.run.gate.follow(context.gate)
-        loop = self.start().get_loop()
-
-        def leave() -> None:
-            if running_loop() is loop:
-                self._leave(receiver)
-            elif not loop.is_closed():
-                loop.call_soon_threadsafe(self._leave, receiver)
-
-        return Disposable(leave)
+        return Disposable(partial(self._leave_on, self.start().get_loop(), receiver))
 
     def _subscribe_from_thread(self, receiver: Receiver[Chunk], context: Context) -> abc.DisposableBase:
         subscription = SingleAssignmentDisposable()
@@ -208,14 +206,21 @@ class SharedRun:
         loop.call_soon_threadsafe(lambda: subscription.set_disposable(self.subscribe(receiver, context)))
         return subscription
 
+    def _leave_on(self, loop: asyncio.AbstractEventLoop, receiver: Receiver[Chunk]) -> None:
+        if running_loop() is loop:
+            self._leave(receiver)
+        elif not loop.is_closed():
+            loop.call_soon_threadsafe(self._leave, receiver)
+
     def _leave(self, receiver: Receiver[Chunk]) -> None:
         if context := self._subscribers.pop(receiver, None):
+            self._receivers = tuple(self._subscribers)
             self.run.gate.unfollow(context.gate)
             if self._stop_if_unwanted() and self.task:
                 context.tasks.add(self.task)
 
     def _deliver(self, chunks: list[Chunk]) -> None:
-        for receiver in list(self._subscribers) if self._subscribers else ():
+        for receiver in self._receivers:
             try:
                 receiver.on_next(chunks)
             except Exception as error:  # one subscriber's fault must not cost the others their answer

@@ -19,6 +19,8 @@ _payload = attrgetter("payload")
 
 
 class SinkGroup:
+    __slots__ = ("_opening", "_stream", "abandoned", "kept", "meters", "wanting", "writers")
+
     def __init__(self, stream: Written) -> None:
         self.writers: list[Writer] = []
         self.wanting: dict[str, list[Writer]] = {"log": [], "answer": [], "wire": []}

@@ -28,6 +28,8 @@ class Part:
 class GrowingText:
     """Text that arrives in pieces, joined at linear cost however often it is read."""
 
+    __slots__ = ("_joined", "_whole", "pieces")
+
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self._joined: list[str] = []

@@ -8,6 +8,7 @@ from ssepipe.operators.core.frame import Frame
 class Dedupe:
     """Drops nothing, which suits a service that never resumes. Items are frames or chunks."""
 
+    __slots__ = ()
     catching_up = False  # whether this connection is still repeating what was delivered
     reads_ids = False  # whether the service resumes after an id
     dropped = 0  # repeats that count towards the position all the same

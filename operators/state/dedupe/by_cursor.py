@@ -10,6 +10,8 @@ from ssepipe.operators.state.dedupe.base import Dedupe
 class ByCursor(Dedupe):
     """Only a higher cursor is new. Gaps are fine."""
 
+    __slots__ = ("_furthest",)
+
     reads_ids = True
 
     def __init__(self, after: int | None) -> None:

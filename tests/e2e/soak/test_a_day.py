@@ -33,8 +33,6 @@ def run_virtually(monkeypatch):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         clock = runner.get_loop().time  # Rx's schedulers would tell the time of day
         monkeypatch.setattr(AsyncIOScheduler, "now", property(lambda _: datetime.fromtimestamp(clock(), UTC)))
-        for module in ("body", "idle_timer"):  # they read the system's clock, which costs less than the loop's
-            monkeypatch.setattr(f"ssepipe.http.{module}.monotonic", clock)
         yield runner.run
 
 

@@ -208,7 +208,7 @@ async def test_a_resting_socket_loses_nothing_at_a_cut(serve, trust, tls, end, m
 
     # The rest is longer than the idle timeout, which must not run meanwhile.
     consumer = Consumer(ssepipe.from_http(serve(reply, tls).url, ssl=trust, idle_timeout=0.2), held=False)
-    consumer.context.gate.hold = lambda _: None
+    monkeypatch.setattr(type(consumer.context.gate), "hold", lambda *_: None)
     consumer.context.gate.may_delay = 0.25
     received, error = await consumer.read_slowly()
     assert (received, str(error)) == (b"".join(frames), "the connection broke")

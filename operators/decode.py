@@ -130,8 +130,8 @@ class _Decoder(Stage[Frame, Chunk]):
         self.feed(frames[start:], out, may_join=False)
 
     def _keep_id(self, frame: Frame, chunk: Chunk) -> None:
-        chunk.event_id, dialect = frame.event_id, self._progress.dialect
-        if frame.cursor is None and dialect.resumes == "cursor" and not dialect.cursor_of:
+        chunk.event_id = frame.event_id
+        if frame.cursor is None and self._progress.dialect.needs_integer_ids:
             raise ProtocolError(f"{_name(frame)} has an id that is not an integer")
 
     def _decode(self, frame: Frame, out: list[Chunk]) -> Chunk | None:
@@ -197,7 +197,7 @@ class _Decoder(Stage[Frame, Chunk]):
 
     def _guess(self, frame: Frame, fields: dict[str, Any]) -> None:
         """The first event decides. Only a dialect's own chunk type can still correct a guess of the stock protocol."""
-        found = registry.recognise({}, [fields])
+        found = registry.recognise({}, [fields], frame.raw_id)
         if self._progress.dialect is PLAIN or (found and found.prefix):
             self._guessing = found is None
             self._adopt(found or registry.stock(with_ids=bool(frame.raw_id)))

@@ -145,6 +145,11 @@ class Dialect:
     def __repr__(self) -> str:
         return f"<Dialect {self.name}>"
 
+    @property
+    def needs_integer_ids(self) -> bool:
+        """Whether its cursors are the frames' ids."""
+        return self.resumes == "cursor" and not self.cursor_of
+
     def chunk_class(self, chunk_type: str) -> type[Chunk] | None:
         """The class for a chunk type, if the dialect has one."""
         return self._classes.get(chunk_type)

@@ -51,12 +51,15 @@ def named(dialect: Dialect | str | None) -> Dialect | None:
     return found
 
 
-def recognise(headers: Mapping[str, str], sample: Sequence[dict[str, Any]]) -> Dialect | None:
+def recognise(
+    headers: Mapping[str, str], sample: Sequence[dict[str, Any]], first_id: bytes | None = None
+) -> Dialect | None:
     """The dialect that a response's headers and the JSON objects of some of its events show, if any.
 
     It goes by the stream's structure, and never by what the answer says.
     """
-    return next(_signs(headers, sample), None)
+    has_own_ids = bool(first_id and not first_id.isdigit())  # as a relay gives to the chunks that it passes on
+    return next((d for d in _signs(headers, sample) if not (has_own_ids and d.needs_integer_ids)), None)
 
 
 def stock(*, with_ids: bool) -> Dialect:

@@ -20,7 +20,7 @@ from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import Limits
 
 _SAMPLE = 8  # reads, at each end of the file
-_ID = re.compile(rb"^id: ?\S", re.MULTILINE)
+_ID = re.compile(rb"^id: ?(\S+)", re.MULTILINE)
 
 
 @attrs.define
@@ -70,8 +70,7 @@ def survey(file: CaptureFile, limits: Limits) -> tuple[Head, dict[str, Section]]
         advice = "such as curl's progress meter: remove it, or capture with `curl -sN`"
         raise UsageError(f"the capture {file.name} has other output in front of a 'data:', {advice}")
     sample = b"".join([*first, *last])
-    dialect = registry.recognise(head.headers, json_objects(sample)) or registry.stock(
-        with_ids=bool(_ID.search(sample))
-    )
+    first_id = found[1] if (found := _ID.search(sample)) else None
+    dialect = registry.recognise(head.headers, json_objects(sample), first_id) or registry.stock(with_ids=bool(found))
     info = StreamInfo(stream_id=digest.hexdigest()[:32], dialect=dialect.name)
     return head, {info.stream_id: Section(info)}

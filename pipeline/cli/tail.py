@@ -76,7 +76,7 @@ class _DialectDetector(Stage[Frame, Frame]):
     def _dialect_of(self, first: Frame) -> Dialect | None:
         headers, chunk = self._response.headers, json_object(first.payload) or {}
         stock = registry.stock(with_ids=bool(first.id))
-        return registry.recognise(headers, [chunk]) or (
+        return registry.recognise(headers, [chunk], first.raw_id) or (
             stock if stock.id_headers["protocol_version"] in headers else None
         )
 

@@ -10,6 +10,7 @@ import tracemalloc
 
 import attrs
 import pytest
+import reactivex
 from reactivex import operators as rx
 from support.cancelling import WHOM, at_every_step
 from support.raw_server import QUICK
@@ -253,3 +254,12 @@ def test_cancelled_at_every_await(sse_server, store, whom):
         assert body is None or error_in(body) or text_in(body) == "One."
         ssepipe.wait(sse_server.until_idle())
         assert ssepipe.wait(stream().into(store), timeout=20).text == "One."
+
+
+async def test_what_it_sent_of_a_run_can_be_read_without_naming_a_dialect(sse_server, store, tmp_path):
+    async with ssepipe.Relay(store) as relay:
+        body = await body_of(relay.attach(relay.start(ssepipe.Novo().run("run_sample"))))
+    (capture := tmp_path / "relayed.sse").write_bytes(body)
+    composed = ssepipe.Stream.of_chunks(reactivex.just(body).pipe(op.frame(), op.decode(), op.dedupe_by_cursor()))
+    for stream in (ssepipe.replay(capture), composed):
+        assert (await stream.result()).text == sse_server.transcript("run_sample").text

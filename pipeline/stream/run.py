@@ -181,7 +181,7 @@ class Run:
                 "a store holds part of this stream as it came out of other operators: "
                 "go on with it through the same operators, or choose a new key"
             )
-        stored = history.info if history.count else attrs.evolve(history.info, processed=False)
+        stored = history.info if history.count or history.is_whole else attrs.evolve(history.info, processed=False)
         self.progress.use(dialect_of_log(self._dialect_for(stored), stored))
         self.progress.restore(_described_anew(stored, self.spec.info))
         self.progress.message_ids.see(history.message_id)

@@ -252,3 +252,12 @@ async def test_an_async_step_does_not_hide_who_ended_the_chunks(dropping, status
     async with replying(WHOLE) as (url, _):
         stepped = vera_at(url).ask("?").pipe(dropping, op.map_async(lambda chunk: asyncio.sleep(0, chunk)))
         assert (await stepped.pipe(op.assemble(check=False))).status == status
+
+
+async def test_a_pipeline_that_lets_nothing_through_loads_as_it_was_returned(sse_server, store):
+    def pipeline():
+        return ssepipe.Vera().ask("Dose?", key="q").pipe(ops.ignore_elements())
+
+    results = [await pipeline().into(store), await pipeline().into(store), ssepipe.load(store, "q")]
+    assert [(result.status, result.text) for result in results] == [("completed", "")] * 3
+    assert len(sse_server.requests) == 1

@@ -9,7 +9,7 @@ import attrs
 import msgspec
 from reactivex import Observable, abc
 
-from ssepipe.operators.core.blocks import Blocks, lines_of
+from ssepipe.operators.core.blocks import Blocks, SplitLine, lines_of
 from ssepipe.operators.core.context import Connection, Context
 from ssepipe.operators.core.frame import DONE, Frame
 from ssepipe.operators.core.notices import HalfFrame
@@ -104,7 +104,7 @@ class _Framer(Stage[bytes, Frame]):
         self._last_event_id = out[-1].raw_last_event_id
         return rest
 
-    def _parse(self, lines: list[bytes], out: list[Frame]) -> None:
+    def _parse(self, lines: Iterable[bytes | SplitLine], out: list[Frame]) -> None:
         more_data: list[bytes] = []
         data = own_id = cursor = None
         event, last_event_id, number = "message", self._last_event_id, self._count

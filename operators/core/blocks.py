@@ -61,17 +61,24 @@ class Blocks:
         return rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def lines_of(pieces: list[bytes]) -> list[bytes]:
-    """The lines that end in `pieces`. Joining the pieces first would copy a large frame once more."""
-    lines: list[bytes] = []
-    unfinished: list[bytes] = []
+class SplitLine(list[bytes]):
+    """A line in the pieces that it came in. Joining it before it is partitioned would copy a large frame twice."""
+
+    def partition(self, separator: bytes) -> tuple[bytes, bytes, bytes]:
+        name, found, first = self[0].partition(separator)
+        return (name, found, b"".join([first, *self[1:]])) if found else b"".join(self).partition(separator)
+
+
+def lines_of(pieces: list[bytes]) -> list[bytes | SplitLine]:
+    """The lines that end in `pieces`."""
+    lines: list[bytes | SplitLine] = []
+    unfinished = SplitLine()
     for piece in pieces:
         if _LF not in piece:
             unfinished.append(piece)
             continue
-        ended = piece.split(b"\n")
-        if unfinished:
-            ended[0] = b"".join([*unfinished, ended[0]])
-        unfinished = [ended.pop()]
-        lines += ended
+        first, *whole, last = piece.split(b"\n")
+        unfinished.append(first)
+        lines += [SplitLine(filter(None, unfinished)), *whole]
+        unfinished = SplitLine([last])
     return lines

@@ -9,6 +9,7 @@ from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.answer.citations.values import Cited
 from ssepipe.operators.chunks import Chunk, ReasoningDelta, TextDelta
 from ssepipe.operators.values import json_text
+from ssepipe.operators.values.errors import ProtocolError
 from ssepipe.operators.values.json_text import Json
 from ssepipe.operators.values.limits import LIMITS
 
@@ -22,6 +23,8 @@ class PartWriter:
         id: The id in its chunks.
         metadata: The `provider_metadata` of the chunk that will end it.
     """
+
+    _delta: type[TextDelta | ReasoningDelta | c.ToolInputDelta]
 
     def __init__(self, parts: "Parts", part_id: str, metadata: Json | None) -> None:
         self.id, self.metadata, self._parts = part_id, metadata, parts
@@ -49,8 +52,12 @@ class PartWriter:
         return self._written.read(None if end is None else max(min(end, length) - start, 0))
 
     def write(self, delta: str, out: list[Chunk]) -> None:
-        """Add `delta` to the part."""
-        raise NotImplementedError
+        """Add `delta` to the part's text, or to that of a call's arguments. Anything but a string is refused."""
+        if not isinstance(delta, str):
+            raise ProtocolError("its text is not a string")
+        if delta:
+            self._pieces.append(delta)
+            out.append(self._delta(self.id, delta))
 
     def end(self, out: list[Chunk], *, cut: bool = False) -> None:
         """End the part, if it is open. `cut` says that the model was stopped while it wrote."""
@@ -65,15 +72,11 @@ class PartWriter:
 class TextWriter(PartWriter):
     """A part of the answer's text."""
 
+    _delta = TextDelta
+
     def __init__(self, parts: "Parts", number: int, metadata: Json | None) -> None:
         super().__init__(parts, f"text-{number}", metadata)
         self._number = number
-
-    def write(self, delta: str, out: list[Chunk]) -> None:
-        """Add `delta` to the text."""
-        if delta:
-            self._pieces.append(delta)
-            out.append(TextDelta(self.id, delta))
 
     def cite(self, start: int, end: int, sources: Sequence[Source], out: list[Chunk]) -> None:
         """Mark the characters from `start` to `end` as a claim of `sources`. A span without text is ignored."""
@@ -88,11 +91,7 @@ class TextWriter(PartWriter):
 class ReasoningWriter(PartWriter):
     """A part of the model's reasoning."""
 
-    def write(self, delta: str, out: list[Chunk]) -> None:
-        """Add `delta` to the reasoning."""
-        if delta:
-            self._pieces.append(delta)
-            out.append(ReasoningDelta(self.id, delta))
+    _delta = ReasoningDelta
 
     def _last_chunk(self, cut: bool) -> Chunk:
         return c.ReasoningEnd(self.id, self.metadata)
@@ -101,15 +100,11 @@ class ReasoningWriter(PartWriter):
 class CallWriter(PartWriter):
     """A tool call. If its arguments are not whole JSON when it ends, it fails and the answer is incomplete."""
 
+    _delta = c.ToolInputDelta
+
     def __init__(self, parts: "Parts", start: c.ToolInputStart, metadata: Json | None) -> None:
         super().__init__(parts, start.tool_call_id, metadata)
         self._start = start
-
-    def write(self, delta: str, out: list[Chunk]) -> None:
-        """Add `delta` to the text of the arguments."""
-        if delta:
-            self._pieces.append(delta)
-            out.append(c.ToolInputDelta(self.id, delta))
 
     def replace(self, text: str) -> None:
         """Take `text` as the arguments, in place of what was written."""

@@ -81,8 +81,8 @@ def chosen(listed: list[Listed], selection: Selection) -> list[Listed]:
         if not (statuses := set(_several(selection["status"]))) <= set(Status):
             raise UsageError(f"a status is one of {', '.join(Status)}")
         listed = [each for each in listed if each.status in statuses]
-    if wanted := selection.get("labels"):
-        listed = [each for each in listed if _has(each.own_labels(), wanted)]
+    for name, wanted in (selection.get("labels") or {}).items():
+        listed = _with_label(listed, name, wanted)
     return listed
 
 
@@ -112,8 +112,12 @@ def _several(given: str | Iterable[str]) -> Iterable[str]:
     return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _has(labels: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
-    return all(name in labels and _is_same(labels[name], value) for name, value in wanted.items())
+def _with_label(listed: list[Listed], name: str, wanted: object) -> list[Listed]:
+    held = ((each, labels[name]) for each in listed if name in (labels := each.own_labels()))
+    found = [(each, value) for each, value in held if _is_same(value, wanted)]
+    if len({value for _, value in found if isinstance(value, str)}) > 1:
+        raise UsageError(f"the label {name!r} has several spellings of that value, as in '03' and '3': give it as text")
+    return [each for each, _ in found]
 
 
 def _is_same(held: object, wanted: object) -> bool:

@@ -13,6 +13,8 @@ from ssepipe.testing.request import MODEL_SERVICES, Service
 from ssepipe.testing.turn import Turn, read_turn
 
 _TAG = re.compile(r"""<(/?)([A-Za-z][\w-]*)((?:\s+[\w-]+=(?:"[^"]*"|'[^']*'|[^\s"'<>/]+))*)\s*(/?)>""")
+_HALF_TAG = re.compile(r"<(?=.)/?([a-z]*+ ?)(?:(?<= )[^<>]*)?\Z")
+_OWN_TAGS = ("cite ", "guideline ", "drug ", "calculator ", "br ", "sup ", "sub ")
 _SOURCE_ID = re.compile(r"(\d+)-\d+")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n")
 _STATUS_BY_FINISH_REASON = {
@@ -65,6 +67,8 @@ class Transcript:
             blocks = self.turn.of_kind("text")
             return "".join(" ".join([block.text, *(link.markdown for link in block.links)]) for block in blocks)
         texts = text_blocks(each_part_once(self.chunks) if self.service == "workflow" else self.chunks)
+        if self.service == "vera" and texts and self.status not in ("completed", "declined"):
+            texts[-1] = _without_half_tag(texts[-1])
         return "".join(map(_plain, texts) if self.service == "vera" else texts)
 
     @property
@@ -146,6 +150,11 @@ def each_part_once(script: Script) -> Iterator[Chunk | bytes]:
             case {"type": "finish-step" | "reset-step"}:
                 ended.clear()
         yield chunk
+
+
+def _without_half_tag(markup: str) -> str:
+    half = _HALF_TAG.search(markup)
+    return markup[: half.start()] if half and any(name.startswith(half[1]) for name in _OWN_TAGS) else markup
 
 
 def _plain(markup: str) -> str:

@@ -97,6 +97,14 @@ async def test_streams_are_chosen_by_id_label_and_status(study, target):
             archive.results(**wrong)
 
 
+async def test_a_number_that_could_be_either_of_two_ids_deletes_neither(new_target, vera):
+    await vera.ask_many([("03", "Dose?"), ("3", "Route?")], into=(target := new_target("sqlite")))
+    with pytest.raises(ssepipe.UsageError, match="several spellings"):
+        Archive(target).delete(labels={"id": 3})
+    assert len(Archive(target).streams()) == 2
+    assert [info.question for info in Archive(target).streams(labels={"id": "3"})] == ["Route?"]
+
+
 async def test_an_id_still_finds_its_streams_after_pandas_has_made_a_number_of_it(new_target, vera):
     target = new_target("sqlite")
     for patient in ("007", 7):

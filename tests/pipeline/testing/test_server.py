@@ -9,8 +9,9 @@ import threading
 import pytest
 from support.wire import VERA, fetch, novo_stream, resume_vera, session
 
+import ssepipe
 from ssepipe import testing
-from ssepipe.testing import Cut, Server, Stall
+from ssepipe.testing import Cut, Server, Stall, answer
 
 
 async def test_leaving_drops_open_streams_and_entering_again_restarts():
@@ -89,3 +90,14 @@ async def test_an_answer_finishes_by_the_clock_although_nobody_reads_it():
 async def test_an_open_connection_gets_the_rest_of_a_finished_answer():
     async with Server(faults=[Stall(frames=3, seconds=0.02)], finish_after=0) as server:
         assert (await fetch(server, VERA, {"question": "Q"})).chunks == server.answers[0].chunks
+
+
+@pytest.mark.parametrize(
+    ("end", "kept"), [("</dru", ""), ("</", ""), ('<cite index="1', ""), (" <30", " <30"), (" <ULN", " <ULN")]
+)
+async def test_the_transcript_of_a_broken_answer_has_no_half_tag(sse_server, end, kept):
+    script = answer(f"Halve it{end}")
+    last_delta = max(at for at, chunk in enumerate(script) if chunk["type"] == "text-delta")
+    sse_server.add_answer([*script[: last_delta + 1], {"type": "error", "errorText": "Broken"}])
+    result = await ssepipe.Vera().ask("Dose?").result(check=False)
+    assert (result.text, sse_server.answers[0].text) == (f"Halve it{kept}",) * 2

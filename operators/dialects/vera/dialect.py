@@ -39,11 +39,14 @@ _FAILURE_CLASS = re.compile(r"\w{1,80}(?= - request )", re.ASCII)
 class _Ending(FinishEnding):
     _declined = _finished = False
 
+    def __init__(self) -> None:
+        self._late_parts: set[str] = set()  # text after `finish`, which is whole only with its own end
+
     def see(self, chunk: Chunk) -> None:
+        super().see(chunk)
         self._finished |= isinstance(chunk, Finish)
-        if self._finished and isinstance(chunk, TextStart | TextDelta):  # such text is whole only with its own end
-            self._reopen()
-        super().see(Finish() if self._finished and isinstance(chunk, TextEnd) else chunk)
+        if self._finished:
+            self._see_late(chunk)
         self.settled |= isinstance(chunk, Error | Abort)
         self.closing = bool(self.outcome and not self.outcome.status.whole)  # else suggestions may follow
         self._declined |= isinstance(chunk, ToolInputAvailable) and chunk.tool_name == Tool.STOP
@@ -51,6 +54,15 @@ class _Ending(FinishEnding):
             self.outcome = attrs.evolve(self.outcome, code=found[0])
         if self._declined and self.outcome and self.outcome.status.whole:
             self.outcome = Outcome(Status.DECLINED)
+
+    def _see_late(self, chunk: Chunk) -> None:
+        if isinstance(chunk, TextStart | TextDelta):
+            self._late_parts.add(chunk.id)
+        elif isinstance(chunk, TextEnd):
+            self._late_parts.discard(chunk.id)
+            super().see(Finish())
+        if self._late_parts and self.outcome and self.outcome.status.whole:
+            self._reopen()
 
 
 def _resume(opening: Request, position: Position) -> Request | None:

@@ -251,6 +251,12 @@ async def test_text_after_the_finish_needs_an_end_of_its_own(read, sent, status)
     assert (result.status, result.text) == (status, "Rest." if sent == 1 else "Rest. Do not")
 
 
+@pytest.mark.parametrize("last", [{"type": "text-end", "id": "a"}, {"type": "text-end", "id": "c"}, {"type": "finish"}])
+async def test_nothing_else_ends_a_part_that_opened_after_the_finish(read, last):
+    late = [{"type": "text-start", "id": "a"}, {"type": "text-start", "id": "b"}]
+    assert (await read([*answer("Rest."), *late, last])).status == "incomplete"
+
+
 async def test_mistyped_suggestions_do_not_cost_the_answer(read):
     result = await read(answer("Rest.", {"type": "data-suggestions", "data": ["A?"]}))
     assert (result.status, result.suggestions, len(result.problems)) == ("completed", [], 1)

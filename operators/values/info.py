@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Self
 
+import attr
 import attrs
 import cattrs
 
@@ -101,7 +102,7 @@ class StreamInfo:
 
     def to_dict(self) -> dict[str, Any]:
         """Its fields as JSON values."""
-        return {**attrs.asdict(self, recurse=False), "ids": attrs.asdict(self.ids, recurse=False)}
+        return attr.asdict(self)  # unlike `attrs.asdict`, it makes lists of tuples, named ones too
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:

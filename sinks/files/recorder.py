@@ -7,10 +7,11 @@ from typing import Any
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.core.blocks import Blocks
 from ssepipe.operators.core.notices import Notice, Responded
-from ssepipe.operators.values import json_text
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Batch, Busy, Sink
 from ssepipe.sinks.files.permissions import make_folder, owner_only
+from ssepipe.sinks.tables import Type
+from ssepipe.sinks.tables.values import cell
 
 FORMAT = 1
 MARK = b": ssepipe "
@@ -67,4 +68,4 @@ class Recorder(Sink):
             self._mark("stream", {"format": FORMAT, "info": stream.to_dict()})
 
     def _mark(self, kind: str, facts: dict[str, Any]) -> None:
-        self._file.write(b"%s%s %s\n\n" % (MARK, kind.encode(), json_text.dump(facts)))
+        self._file.write(b"%s%s %s\n\n" % (MARK, kind.encode(), cell(Type.JSON, facts).encode()))

@@ -82,3 +82,8 @@ def test_no_damage_raises_anything_but_a_stream_error(recording, data, value):
     with contextlib.suppress(ssepipe.UsageError):
         result = ssepipe.wait(ssepipe.replay(io.BytesIO(damaged)).result(check=False))
         assert "the pipeline raised" not in (result.error or "")
+
+
+async def test_a_label_is_recorded_as_a_store_would_keep_it(sse_server, tmp_path):
+    await ssepipe.Vera().ask("Dose?", labels={"folder": tmp_path}).into(tmp_path / "x.sse")
+    assert (await ssepipe.replay(tmp_path / "x.sse").result()).info.labels == {"folder": str(tmp_path)}

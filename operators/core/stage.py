@@ -85,7 +85,7 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         finished: Set it to complete before the source does.
     """
 
-    __slots__ = ("_context", "_receiver", "_stopped", "_upstream")
+    __slots__ = ("__dict__", "__weakref__", "_context", "_receiver", "_stopped", "_upstream")
 
     finished = False
 

@@ -32,7 +32,10 @@ class Assembler:
     `dialect` and `info` are for chunks that you made yourself.
     """
 
-    __slots__ = ("_ended_at", "_fold", "_in_step", "_own", "_renamed", "_timeline", "_types", "origin", "rename")
+    __slots__ = (
+        "__dict__", "__weakref__",
+        "_ended_at", "_fold", "_in_step", "_own", "_renamed", "_timeline", "_types", "origin", "rename",
+    )  # fmt: skip
 
     def __init__(self, dialect: Dialect | str | None = None, info: StreamInfo | None = None) -> None:
         own = Progress(registry.named(dialect) or registry.stock(with_ids=False), info)

@@ -35,8 +35,8 @@ class SharedRun:
         self.task: asyncio.Task[None] | None = None
         self.outcome: Outcome | None = None
         self.watchers: list[Callable[[Notice], None]] = []
-        self._subscribers: dict[Receiver[Chunk], Context] = {}
-        self._receivers: tuple[Receiver[Chunk], ...] = ()  # its keys, which a delivery may change
+        self._subscribers: dict[int, Context] = {}  # by the receiver's `id`: a user's stage may be unhashable
+        self._receivers: tuple[Receiver[Chunk], ...] = ()  # replaced, not changed, since one may leave in a delivery
         self._waiters: set[object] = set()
         self._when_done: list[Callable[[Result], None]] = []
         run.deliver, run.notify = self._deliver, self._notify
@@ -195,8 +195,8 @@ class SharedRun:
         if self.outcome:
             self._tell_end(receiver)
             return Disposable()
-        self._subscribers[receiver] = context
-        self._receivers = tuple(self._subscribers)
+        self._subscribers[id(receiver)] = context
+        self._receivers += (receiver,)
         self.run.gate.follow(context.gate)
         return Disposable(partial(self._leave_on, self.start().get_loop(), receiver))
 
@@ -213,8 +213,8 @@ class SharedRun:
             loop.call_soon_threadsafe(self._leave, receiver)
 
     def _leave(self, receiver: Receiver[Chunk]) -> None:
-        if context := self._subscribers.pop(receiver, None):
-            self._receivers = tuple(self._subscribers)
+        if context := self._subscribers.pop(id(receiver), None):
+            self._receivers = tuple(other for other in self._receivers if other is not receiver)
             self.run.gate.unfollow(context.gate)
             if self._stop_if_unwanted() and self.task:
                 context.tasks.add(self.task)

@@ -6,7 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import attrs
@@ -19,8 +19,9 @@ from ssepipe.sinks.base import Batch, Busy, Entry, Stored
 from ssepipe.sinks.stores.connection import Connection, Locks, NoStore, Unavailable
 from ssepipe.sinks.stores.session import OpenStream, Session, connect_to_write, when_available
 from ssepipe.sinks.tables import storable
-from ssepipe.sinks.tables.chunk_rows import Logged, logged
+from ssepipe.sinks.tables.chunk_rows import logged
 from ssepipe.sinks.writing.shared import SharedSink
+from ssepipe.sinks.writing.writer import SLIMMERS
 
 _log = logging.getLogger("ssepipe")
 TIMEOUT = 10.0
@@ -157,10 +158,6 @@ class Store(SharedSink, ABC):
                 raise stream.failure
             return stream.session.read(stream, seq, limit)
 
-    def _slim(self, chunks: list[Chunk]) -> Sequence[Chunk | Logged]:
-        """What may wait for `write` in place of the chunks. A subclass's own `write` gets them as they are."""
-        return logged(chunks) if type(self).write is Store.write else chunks
-
     async def write(self, batch: Batch[Chunk]) -> None:
         """The batch is durable when this returns."""
         stream = self._open[storable(batch.stream.stream_id)]
@@ -276,6 +273,9 @@ class Store(SharedSink, ABC):
         if self._session and not (self._open or self._users):
             self._session.end()
             self._session = None
+
+
+SLIMMERS[Store.write] = logged
 
 
 def _answer(jobs: list[_Job], opened: Mapping[_Job, _Outcome]) -> None:

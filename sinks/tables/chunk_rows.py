@@ -23,9 +23,9 @@ class Logged(msgspec.Struct, gc=False):
     event_id: str | None
 
 
-def logged(chunks: list[Chunk]) -> list[Logged]:
-    """What `chunk_columns` can take in place of these chunks."""
-    return [Logged(chunk.cursor, chunk.type, chunk.payload or chunk.to_json(), chunk.event_id) for chunk in chunks]
+def logged(chunks: list[Chunk]) -> list[Logged | Chunk]:
+    """What `chunk_columns` can take in place of these chunks. One without JSON stays, since making that can fail."""
+    return [Logged(each.cursor, each.type, each.payload, each.event_id) if each.payload else each for each in chunks]
 
 
 def chunk_rows(stream_id: str, entries: Sequence[Entry], fingerprint: str | None = None) -> list[Row]:

@@ -22,6 +22,8 @@ from ssepipe.sinks.writing.calls import Caller, OpenedAnyway
 _log = logging.getLogger("ssepipe")
 BATCH_ITEMS = 8192
 BATCH_BYTES = 4 * 2**20
+# What may wait in place of the chunks, by `write` function: one that overrides or wraps it gets them as they are.
+SLIMMERS: dict[object, Callable[[list[Any]], list[Any]]] = {}
 _BUSY_WAIT = 0.1
 _SLOW_WRITE = 5.0  # seconds
 
@@ -74,7 +76,7 @@ class Writer:
         self.state = State.UNOPENED
         self.stored: Stored | None = None  # what the sink held of the stream when it was opened
         self._stream = stream
-        self._slim = getattr(type(sink), "_slim", None)  # a store's, but not that of a wrapper around one
+        self._slim = SLIMMERS.get(getattr(getattr(sink, "write", None), "__func__", None))
         self._items: list[Any] = []
         self._times: list[float] = []
         self._bytes = 0
@@ -140,7 +142,7 @@ class Writer:
         if not self._items:
             self._waiting_since = time.monotonic()
         fresh = items[already_stored:] if already_stored else items
-        self._items += self._slim(self.sink, fresh) if self._slim else fresh
+        self._items += self._slim(fresh) if self._slim else fresh
         self._times += [at] * (len(items) - already_stored)
         self._bytes += size
         full = len(self._items) >= BATCH_ITEMS or self._bytes >= BATCH_BYTES

@@ -261,3 +261,21 @@ async def test_a_pipeline_that_lets_nothing_through_loads_as_it_was_returned(sse
     results = [await pipeline().into(store), await pipeline().into(store), ssepipe.load(store, "q")]
     assert [(result.status, result.text) for result in results] == [("completed", "")] * 3
     assert len(sse_server.requests) == 1
+
+
+async def test_a_chunk_that_has_no_json_fails_the_store_and_not_the_answer(sse_server, store):
+    odd = op.chunks.ToolOutputAvailable("c", object())
+    with_odd = ops.flat_map(lambda chunk: [chunk, odd] if chunk.type == "text-start" else [chunk])
+    with pytest.raises(ssepipe.SinkError, match="TypeError") as caught:
+        await ssepipe.Vera().ask("Dose?").pipe(with_odd).into(store)
+    assert caught.value.partial.text == sse_server.answers[0].text
+
+
+async def test_a_stage_may_be_an_attrs_class(sse_server):
+    @attrs.define
+    class First(op.Stage):
+        def feed(self, items, out):
+            out.append(items[0])
+            self.finished = True
+
+    assert [chunk.type async for chunk in ssepipe.Vera().ask("Dose?").pipe(op.lift(First))] == ["start"]

@@ -4,6 +4,7 @@ import socket
 import stat
 import threading
 import time
+from collections import namedtuple
 from contextlib import closing
 from pathlib import Path
 
@@ -364,6 +365,19 @@ async def test_a_subclass_that_overrides_write_gets_the_chunks_themselves(new_ta
     await novo.run("run_sample").into(Watching(target := new_target("sqlite")))
     assert seen
     assert seen == logged(target, "run_sample")
+
+
+async def test_a_wrapper_around_write_gets_the_chunks_themselves(new_target, novo):
+    store, seen = SQLite(new_target("sqlite")), []
+    write = store.write
+    store.write = lambda batch: (seen.extend(batch), write(batch))[1]
+    await novo.run("run_sample").into(store)
+    assert any(isinstance(chunk, ssepipe.TextDelta) for chunk in seen)
+
+
+async def test_a_label_may_be_a_named_tuple(target, novo):
+    await novo.run("run_sample", labels={"place": namedtuple("Place", "ward bed")(3, 7)}).into(target)
+    assert ssepipe.load(target, "run_sample").info.labels == {"place": [3, 7]}
 
 
 async def test_entering_a_block_does_not_wait_for_a_commit(new_target):

@@ -13,6 +13,7 @@ from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.stage import Batched, Operator, Receiver, connect
+from ssepipe.operators.core.tasks import running_loop
 from ssepipe.operators.values.errors import Incomplete, UsageError
 
 A = TypeVar("A")
@@ -34,7 +35,7 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
         self._last: object = None
         self._completing: AbstractContextManager[None] = nullcontext()
         self._task: asyncio.Task[None] | None = None
-        self._loop = _running_loop()
+        self._loop = running_loop()
         self._upstream: abc.DisposableBase | None = None
         self._upstream = connect(source, self, attrs.evolve(context, gate=self._gate))
         if self._disposed:
@@ -63,7 +64,7 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
             task.get_loop().call_soon_threadsafe(task.cancel)
 
     def _wake(self) -> None:
-        here = _running_loop()
+        here = running_loop()
         self._loop = loop = self._loop or here
         if self._disposed:
             return
@@ -105,13 +106,6 @@ class _Mapper(abc.DisposableBase, Generic[A, B]):
     def _fail(self, error: Exception) -> None:
         self._error, self._ended = error, True
         self._waiting.clear()
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 def map_async(step: Callable[[A], Awaitable[B]]) -> Operator[A, B]:

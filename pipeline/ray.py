@@ -10,7 +10,7 @@ from ssepipe.bridge.blocking import wait
 from ssepipe.clients.batching import AsksMany, RunsMany
 from ssepipe.operators.values.errors import StreamError, UsageError
 from ssepipe.sinks.base import is_store
-from ssepipe.sinks.held import Into, sinks_for, targets_of
+from ssepipe.sinks.held import Into, sinks_of, targets_of
 from ssepipe.sinks.tables import CHUNKS, table_named
 
 Dataset = Any  # ray.data.Dataset
@@ -37,7 +37,7 @@ def ask_many(
         **options: For the client's `ask_many`.
     """
     task = _task(client, "ask_many", table, into, options)
-    has_store = any(map(is_store, sinks_for(into)))
+    has_store = any(map(is_store, sinks_of(into)))
     return (_map if has_store else _map_once)(dataset, task, dict(ray_options or {}))
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from ssepipe.operators.core.tasks import finish
 from ssepipe.operators.values.errors import UsageError
-from ssepipe.sinks.targets import Target
-from ssepipe.sinks.targets import sinks_for as each_sink_once
+from ssepipe.sinks.targets import Target, real_path, sinks_for
 from ssepipe.sinks.writing.shared import SharedSink
 
 Into = Target | Sequence[Target] | None
@@ -19,15 +18,15 @@ def targets_of(into: Into) -> list[Any]:
     return list(into) if isinstance(into, list | tuple) else [] if into is None else [into]
 
 
-def sinks_for(into: Into, source: object = None) -> list[Any]:
+def sinks_of(into: Into, source: object = None) -> list[Any]:
     targets = targets_of(into)
     if _path(source) and _path(source) in map(_path, targets):
         raise UsageError("into= names the file that the batch is read from: choose another")
-    return each_sink_once(targets)
+    return sinks_for(targets)
 
 
 def _path(target: object) -> str | None:
-    return os.path.realpath(os.path.expanduser(target)) if isinstance(target, str | os.PathLike) else None
+    return real_path(target) if isinstance(target, str | os.PathLike) else None
 
 
 @contextlib.asynccontextmanager

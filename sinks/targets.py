@@ -70,7 +70,7 @@ def sinks_for(targets: Iterable[Target]) -> list[Any]:
 
 
 def _shared(given: str) -> Sink:
-    kind, place = _of_url(url) if (url := _URL.fullmatch(given)) else (_kind_of_file(given), _real(given))
+    kind, place = _of_url(url) if (url := _URL.fullmatch(given)) else (_kind_of_file(given), real_path(given))
     module, _, name = kind.rpartition(".")
     with _lock:
         if (sink := _in_use.get((kind, place))) is None:
@@ -87,11 +87,11 @@ def _of_url(url: re.Match[str]) -> tuple[str, str]:
             raise UsageError("a file URL is file:///absolute/path, on this machine")
         from urllib.request import url2pathname  # slow to import
 
-        return _kind_of_file(path := url2pathname(rest)), _real(path)
+        return _kind_of_file(path := url2pathname(rest)), real_path(path)
     if scheme in _FILE_BY_SCHEME:
         if not re.fullmatch(r"/(?!:memory:)[^?]+", rest):
             raise UsageError(f"use {scheme}:///relative/path or {scheme}:////absolute/path, without a host or a query")
-        return _FILE_BY_SCHEME[scheme], _real(unquote(rest[1:]))
+        return _FILE_BY_SCHEME[scheme], real_path(unquote(rest[1:]))
     raise UsageError(f"no sink takes {scheme}:// URLs: use one of {', '.join([*_BY_SCHEME, *_FILE_BY_SCHEME, 'file'])}")
 
 
@@ -105,5 +105,5 @@ def _kind_of_file(path: str) -> str:
     raise UsageError(f"cannot tell a sink from that name: {advice}, or give a connection string to PostgreSQL()")
 
 
-def _real(path: str) -> str:
+def real_path(path: str | os.PathLike[str]) -> str:
     return os.path.realpath(os.path.expanduser(path))

@@ -7,6 +7,13 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def start_task(
     work: Callable[[], Coroutine[Any, Any, T]], if_cancelled: Callable[[], object] = bool
 ) -> asyncio.Task[T]:

@@ -11,7 +11,7 @@ from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event, File, ReasoningFile, Usage, UsageReported
 from ssepipe.operators.dialects.models.base import MODEL_API, opening_chunk
 from ssepipe.operators.dialects.models.captures import MISSING_BEGINNING, is_mid_sentence
-from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
+from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, failed_with, reported
 from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, optional, required, total, without
 from ssepipe.operators.dialects.models.turns import Path, note, opaque, put
 from ssepipe.operators.protocol.dialect import Recovery
@@ -251,7 +251,7 @@ class _Translator(Translator):
         self._abandon_call(out)
         self._writer = None
         if _FAILED.fullmatch(reason):
-            out.append(reported({"code": reason, "message": f"the answer finished with the reason {reason!r}"}))
+            out.append(failed_with(reason))
             reason = "error"
         self._parts.finish("content-filter" if _DECLINED.fullmatch(reason) else _REASONS.get(reason, reason), out)
 

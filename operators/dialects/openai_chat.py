@@ -10,7 +10,7 @@ from ssepipe.operators.answer.citations.sources import Source
 from ssepipe.operators.chunks import Chunk, Event
 from ssepipe.operators.dialects.models.base import MODEL_API, opening_chunk
 from ssepipe.operators.dialects.models.captures import MISSING_BEGINNING, is_mid_sentence
-from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, reported
+from ssepipe.operators.dialects.models.failures import MISSING_EVENTS, failed_with, reported
 from ssepipe.operators.dialects.models.fields import lookup, mistyped, objects, optional, required, without
 from ssepipe.operators.dialects.models.links import Links
 from ssepipe.operators.dialects.models.turns import note
@@ -318,7 +318,7 @@ class _Translator(JoiningTranslator):
         if self._calls.unnamed:
             self._parts.mark_incomplete(MISSING_EVENTS)
         if reason in _FAILURES:
-            out.append(reported({"code": reason, "message": f"the answer finished with the reason {reason!r}"}))
+            out.append(failed_with(reason))
             reason = "error"
         reason = _REASONS.get(reason or "", reason)
         self._parts.finish("content-filter" if self._refused and reason in ("stop", None) else reason, out)

@@ -13,7 +13,7 @@ from ssepipe.operators.values.errors import UsageError
 EVENT_STREAM = "text/event-stream"
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 _MEDIA_TYPE = re.compile(r"(?:text|application)/.*")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def _upper(method: str) -> str:
@@ -32,7 +32,7 @@ def _http_url(url: str | URL) -> URL:
 
 def _plain_text(_: object, __: object, headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name):  # not quoted: it may be a whole line, with a key in it
+        if not HEADER_NAME.fullmatch(name):  # not quoted: it may be a whole line, with a key in it
             raise UsageError("a header's name is empty, or holds a space, a colon or another forbidden character")
         if not isinstance(value, str):
             raise UsageError(f"the value for the {name} header must be a string")

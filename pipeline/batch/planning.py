@@ -28,7 +28,7 @@ from ssepipe.operators.dialects import Dialect
 from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import is_store
-from ssepipe.sinks.held import sinks_for, targets_of
+from ssepipe.sinks.held import sinks_of, targets_of
 from ssepipe.sinks.stores.store import Store
 from ssepipe.sinks.writing.writer import sink_error
 
@@ -50,7 +50,7 @@ class Plan:
         require_count("concurrency", self._concurrency)
         self._shown = options.pop("progress", keeps_results)
         self._into = options.pop("into", None)
-        self._sinks = sinks_for(self._into, given)
+        self._sinks = sinks_of(self._into, given)
         self._stores = [sink for sink in self._sinks if is_store(sink)]
         self._listable = [store for store in self._stores if isinstance(store, Store)]
         self._throttle, self._outage = Throttle(client.retry), Outage(client.retry.most_attempts)

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from ssepipe.bridge import interrupts
 from ssepipe.bridge.tracebacks import brief_interrupt
+from ssepipe.operators.core.tasks import running_loop
 
 T = TypeVar("T")
 _END: Any = object()
@@ -26,13 +28,6 @@ def _start_loop(process: int) -> asyncio.AbstractEventLoop:
 def shared_loop() -> asyncio.AbstractEventLoop:
     with _lock:
         return _start_loop(os.getpid())  # a forked child inherits the loop, but not its thread
-
-
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 @brief_interrupt()
@@ -78,6 +73,17 @@ def iterate_blocking(lists: AsyncGenerator[list[T], None]) -> Iterator[T]:
         # Not waited for, since the garbage collector may get here on any thread. And not at once, so that
         # a `result()` straight after a `break` keeps the stream going, as it does with `async for`.
         asyncio.run_coroutine_threadsafe(_close_soon(lists), shared_loop())
+
+
+def iterate_singly(items: AsyncGenerator[T, None]) -> Iterator[T]:
+    """Like `iterate_blocking`, for items that do not come in lists."""
+
+    async def lists() -> AsyncGenerator[list[T], None]:
+        async with contextlib.aclosing(items):
+            async for item in items:
+                yield [item]
+
+    return iterate_blocking(lists())
 
 
 async def _close_soon(lists: AsyncGenerator[Any, None]) -> None:

@@ -10,11 +10,11 @@ import attrs
 from reactivex import Observable, Observer, abc
 from reactivex.scheduler.eventloop import AsyncIOThreadSafeScheduler
 
-from ssepipe.bridge.blocking import running_loop
 from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.stage import Batched, Receiver, connect
+from ssepipe.operators.core.tasks import running_loop
 from ssepipe.operators.one_answer import mark_fallbacks
 
 T = TypeVar("T")

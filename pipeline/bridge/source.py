@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from reactivex import abc
 
-from ssepipe.bridge.blocking import running_loop, shared_loop
+from ssepipe.bridge.blocking import shared_loop
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.stage import Batched, Receiver
+from ssepipe.operators.core.tasks import running_loop
 from ssepipe.operators.values.errors import Incomplete
 
 T = TypeVar("T")

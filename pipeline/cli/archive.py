@@ -54,7 +54,7 @@ def show(
     """Show stored answers. Needs no key."""
     from ssepipe import Archive, UsageError
     from ssepipe.cli import answers
-    from ssepipe.cli.batch import print_answers
+    from ssepipe.cli.batch import exit_of, print_answers
 
     output, selection = answers.Output.chosen(json=json, plain=plain), _selection(ids, labels, statuses)
 
@@ -62,7 +62,7 @@ def show(
         if not (results := Archive(store).results(**selection)):
             raise UsageError("no stream matches")
         print_answers(results, output)
-        return min(filter(None, (Exit[status.name] for status in results.counts)), default=Exit.COMPLETED)
+        return exit_of(results)
 
     async def show_live() -> Exit:
         archive = Archive(store)
@@ -85,14 +85,15 @@ def export(
 ) -> None:
     """Copy streams to another store, to Parquet or CSV files, or into a report. Sends no request."""
     from ssepipe import Archive
+    from ssepipe.sinks.render.plain import counted
 
     def command() -> Exit:
         archive, selection = Archive(store), _selection(ids, labels, statuses)
         if "://" not in place and Path(place).suffix.lower() in _REPORTS:
             (results := archive.results(**selection)).save(place)
-            say(f"exported {_streams(len(results))}")
+            say(f"exported {counted(len(results), 'stream')}")
         else:
-            say(f"exported {_streams(archive.copy_to(place, **selection))}")
+            say(f"exported {counted(archive.copy_to(place, **selection), 'stream')}")
         return Exit.COMPLETED
 
     run_blocking(command)
@@ -109,6 +110,7 @@ def rm(
     """Delete streams and their workers, and erase their text from the store's files. Prints their ids."""
     from ssepipe import Archive, UsageError
     from ssepipe.operators.values.errors import printable
+    from ssepipe.sinks.render.plain import counted
 
     if not (selection := _selection(ids, labels, statuses)):
         raise typer.TyperException("name the streams to delete, or choose them with --label or --status")
@@ -121,7 +123,7 @@ def rm(
             raise UsageError(f"no stream matches {missed[0]!r}")
         if not deleted:
             raise UsageError("no stream matches")
-        say(f"{'would delete' if dry_run else 'deleted'} {_streams(len(deleted))}")
+        say(f"{'would delete' if dry_run else 'deleted'} {counted(len(deleted), 'stream')}")
         return Exit.COMPLETED
 
     run_blocking(command)
@@ -143,13 +145,9 @@ def _selection(ids: list[str] | None, labels: list[str] | None, statuses: list[s
 def _line(info: "StreamInfo") -> str:
     """Tab-separated, so that `cut` can take it apart."""
     from ssepipe.operators.values.errors import printable
+    from ssepipe.sinks.render.plain import clipped
 
     started = f"{datetime.fromtimestamp(info.started_at, UTC):%Y-%m-%dT%H:%M:%SZ}" if info.started_at else ""
     labels = " ".join(f"{name}={info.labels[name]}" for name in info.id_labels or info.labels if name in info.labels)
-    question = " ".join((info.question or "").split())
-    question = question if len(question) <= _QUESTION_WIDTH else question[: _QUESTION_WIDTH - 1] + "…"
+    question = clipped(" ".join((info.question or "").split()), _QUESTION_WIDTH)
     return "\t".join(map(printable, [info.stream_id, info.status or "unfinished", started, labels, question]))
-
-
-def _streams(count: int) -> str:
-    return f"{count:,} stream{'s' * (count != 1)}"

@@ -78,6 +78,10 @@ async def run_batch(
             _say_outcome(client.last_batch)
             for report in reports:
                 client.last_batch.save(report)
+    return exit_of(results)
+
+
+def exit_of(results: Results) -> Exit:
     return min(filter(None, (Exit[status.name] for status in results.counts)), default=Exit.COMPLETED)
 
 

@@ -17,7 +17,7 @@ from ssepipe.operators.protocol.dialect import Dialect
 from ssepipe.operators.values.errors import SinkError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import is_store
-from ssepipe.sinks.held import Into, sinks_for
+from ssepipe.sinks.held import Into, sinks_of
 from ssepipe.stream.spec import Recorded, StreamSpec
 from ssepipe.stream.stream import Stream
 
@@ -28,7 +28,7 @@ class StoredDraft:
     """What the stores among `into` hold of a pipe, until the whole capture takes its place."""
 
     def __init__(self, file: GrowingFile, into: Into) -> None:
-        self._file, self._stores = file, list(filter(is_store, sinks_for(into)))
+        self._file, self._stores = file, list(filter(is_store, sinks_of(into)))
         self._stream: Stream | None = None
         self._writing: asyncio.Task[None] | None = None
 

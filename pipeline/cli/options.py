@@ -1,15 +1,12 @@
 """Options that several commands share."""
 
 import os
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
     from ssepipe.clients.base import ClientOptions
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 Into = Annotated[
     list[str] | None,
@@ -107,8 +104,10 @@ def refuse_given(where: str, **options: object) -> None:
 
 
 def _pair(text: str, separator: str, usage: str) -> tuple[str, str]:
+    from ssepipe.operators.values.request import HEADER_NAME
+
     name, found, value = text.partition(separator)
-    if not found or not _HEADER_NAME.fullmatch(name.strip()):
+    if not found or not HEADER_NAME.fullmatch(name.strip()):
         raise typer.TyperException(usage)  # without `text`, which may hold a key
     return name.strip(), value.strip()
 

@@ -11,7 +11,7 @@ import attrs
 from reactivex import Observable
 
 from ssepipe.batch.keys import RowKey, RunKey
-from ssepipe.bridge.blocking import iterate_blocking
+from ssepipe.bridge.blocking import iterate_singly
 from ssepipe.clients.base import AskOptions, Client, ClientOptions
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects import Dialect
@@ -43,12 +43,7 @@ class AsCompleted:
         return self._results
 
     def __iter__(self) -> Iterator[Result]:
-        async def lists() -> AsyncGenerator[list[Result], None]:
-            async with contextlib.aclosing(self._results):
-                async for result in self._results:
-                    yield [result]
-
-        return iterate_blocking(lists())
+        return iterate_singly(self._results)
 
     async def aclose(self) -> None:
         """Close the streams that are open, and then the sinks."""

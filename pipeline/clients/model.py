@@ -11,6 +11,7 @@ from yarl import URL
 from ssepipe.clients.base import AskOptions, ClientOptions
 from ssepipe.clients.batching import AsksMany
 from ssepipe.http.key_source import ApiKey
+from ssepipe.http.redirect import same_origin
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.dialects.models.fields import without
 from ssepipe.operators.dialects.models.turns import rebuild
@@ -76,8 +77,8 @@ class ModelClient(AsksMany):
             self._use_key(api_key, *self._KEY_HEADER)
 
     def _key_from_environment(self, usual_url: str) -> str | None:
-        at_vendor = _same_origin(self._base_url, self._VENDOR_URL)
-        if not (at_vendor or _same_origin(self._base_url, usual_url)):
+        at_vendor = same_origin(self._base_url, join_path(self._VENDOR_URL))
+        if not (at_vendor or same_origin(self._base_url, join_path(usual_url))):
             return None
         key = next(filter(None, map(from_environment, self._KEY_VARIABLES)), None)
         if at_vendor and not key:
@@ -168,8 +169,3 @@ class ModelClient(AsksMany):
 
 def from_environment(variable: str) -> str:
     return os.environ.get(variable, "").strip()
-
-
-def _same_origin(url: URL, other: str) -> bool:
-    theirs = join_path(other)
-    return (url.scheme, url.host, url.port) == (theirs.scheme, theirs.host, theirs.port)

@@ -16,7 +16,6 @@ from ssepipe.http.key_source import ApiKey
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.stage import Operator
 from ssepipe.operators.dialects import NOVO, Dialect
-from ssepipe.operators.dialects.novo import ending, fold  # noqa: F401 (loaded now, so that the first run does not wait)
 from ssepipe.operators.dialects.novo.dialect import for_workers, resume_run, run_url
 from ssepipe.operators.dialects.novo.waiting import leave_when_waiting
 from ssepipe.operators.values.errors import ProtocolError, UsageError

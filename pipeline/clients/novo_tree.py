@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import attrs
 
-from ssepipe.bridge.blocking import iterate_blocking
+from ssepipe.bridge.blocking import iterate_singly
 from ssepipe.bridge.inbox import iterate
 from ssepipe.bridge.source import Emit, produced_by
 from ssepipe.bridge.tracebacks import brief_interrupt
@@ -131,12 +131,7 @@ class Tree(Pipe[Branch]):
         return self._one_at_a_time()
 
     def __iter__(self) -> Iterator[Branch]:
-        async def lists() -> AsyncGenerator[list[Branch], None]:
-            async with contextlib.aclosing(self._one_at_a_time()) as branches:
-                async for branch in branches:
-                    yield [branch]
-
-        return iterate_blocking(lists())
+        return iterate_singly(self._one_at_a_time())
 
     async def results(self, *, check: bool = True) -> list[Result]:
         """Read every stream. The run's `Result` comes first, then the workers' in the order of their cards.

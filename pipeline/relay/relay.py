@@ -12,11 +12,10 @@ from reactivex import Observable
 from ssepipe.archive.following import followed_stream
 from ssepipe.archive.load import Rebuilder
 from ssepipe.archive.log_reader import LogReader
-from ssepipe.bridge.blocking import running_loop
 from ssepipe.bridge.inbox import pull
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
-from ssepipe.operators.core.tasks import finish, start_task
+from ssepipe.operators.core.tasks import finish, running_loop, start_task
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import Dialect
 from ssepipe.operators.to_ui_stream import to_ui_stream
@@ -25,7 +24,7 @@ from ssepipe.operators.values.errors import StreamError, UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.relay.feed import LAST_ID, Feed
-from ssepipe.sinks.held import Into, held_open, sinks_for
+from ssepipe.sinks.held import Into, held_open, sinks_of
 from ssepipe.sinks.stores.store import Store
 from ssepipe.stream.resume import conflict
 from ssepipe.stream.stream import Stream
@@ -85,7 +84,7 @@ class Relay:
         dialects: Iterable[Dialect] = (),
         limits: Limits = LIMITS,
     ) -> None:
-        self._sinks = sinks_for(into)
+        self._sinks = sinks_of(into)
         if (store := next((sink for sink in self._sinks if isinstance(sink, Store)), None)) is None:
             raise UsageError("a relay needs a store in into=: use SQLite, PostgreSQL, JSONL or DuckDB")
         if not keepalive > 0:

@@ -10,14 +10,14 @@ from typing import Any
 from reactivex import abc
 from reactivex.disposable import Disposable, SingleAssignmentDisposable
 
-from ssepipe.bridge.blocking import running_loop, shared_loop
+from ssepipe.bridge.blocking import shared_loop
 from ssepipe.bridge.tracebacks import brief_interrupt
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.notices import Notice, Responded
 from ssepipe.operators.core.stage import Receiver
-from ssepipe.operators.core.tasks import start_task
+from ssepipe.operators.core.tasks import running_loop, start_task
 from ssepipe.operators.state.failures import attach
 from ssepipe.operators.values.errors import BeginningMissing, MissedChunks, SinkError, StreamError, UsageError
 from ssepipe.sinks.targets import Target, sinks_for

@@ -20,6 +20,7 @@ from ssepipe.sinks.stores.connection import Connection, Locks, NoStore, Unavaila
 from ssepipe.sinks.stores.session import OpenStream, Session, connect_to_write, when_available
 from ssepipe.sinks.tables import storable
 from ssepipe.sinks.tables.chunk_rows import logged
+from ssepipe.sinks.writing.calls import CANCELLED_CLOSE_WAIT
 from ssepipe.sinks.writing.shared import SharedSink
 from ssepipe.sinks.writing.writer import SLIMMERS
 
@@ -27,7 +28,6 @@ _log = logging.getLogger("ssepipe")
 TIMEOUT = 10.0
 _NEW_WAIT_AFTER = 1.0  # seconds without an attempt to connect
 _CHECK_EVERY = 0.5  # seconds, while nothing is written
-_CANCELLED_CLOSE_WAIT = 1.0  # seconds
 _GATHER_PER_STREAM, _LONGEST_GATHER = 0.0002, 0.05  # seconds for which a commit waits for the jobs of other streams
 _Outcome = Stored | Exception | None
 
@@ -184,7 +184,7 @@ class Store(SharedSink, ABC):
             self._is_urgent = True
             self._queueing.notify_all()
             if self._overdue is None or self._overdue.is_done:  # else the store is stuck, and each would wait again
-                in_time = self._queueing.wait_for(lambda: closing.is_done, _CANCELLED_CLOSE_WAIT)
+                in_time = self._queueing.wait_for(lambda: closing.is_done, CANCELLED_CLOSE_WAIT)
                 self._overdue = None if in_time else closing
 
     def _call(self, job: _Job) -> asyncio.Future[Stored | None]:

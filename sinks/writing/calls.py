@@ -15,7 +15,7 @@ from ssepipe.operators.core.tasks import finish
 from ssepipe.sinks.base import Batch, Sink
 from ssepipe.sinks.forks import in_each_child
 
-_CANCELLED_CLOSE_WAIT = 1.0  # seconds
+CANCELLED_CLOSE_WAIT = 1.0  # seconds
 _lock = threading.Lock()
 _threads: dict[int, ThreadPoolExecutor] = {}
 _users: Counter[int] = Counter()
@@ -74,7 +74,7 @@ class Caller:
             outcome = await (asyncio.shield(running) if name in ("open", "close") else running)
         except asyncio.CancelledError:
             if name == "close":
-                await asyncio.wait([running], timeout=_CANCELLED_CLOSE_WAIT)
+                await asyncio.wait([running], timeout=CANCELLED_CLOSE_WAIT)
             elif name == "open":  # the thread cannot be stopped, and what it opens must be closed
                 with contextlib.suppress(asyncio.CancelledError):
                     await finish([running])

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -72,7 +73,11 @@ class _Offsets:
             for at, character in enumerate(text, 1):
                 offset += len(character.encode(encoding)) // width
                 table[offset] = at
-        self._units: list[Sequence[int]] = [*map(list, self._tables), range(len(text) + 1)]  # by character
+
+    @cached_property
+    def _units(self) -> list[Sequence[int]]:
+        """Each character's offset, in each way of counting. Only writing offsets needs them."""
+        return [*map(list, self._tables), range(len(self._text) + 1)]
 
     def fields(self, span: Span | None) -> Json:
         """The offsets for a span, in a way of counting that `claim` reads back as that span."""

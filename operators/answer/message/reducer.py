@@ -18,7 +18,7 @@ class Reducer:
     def __init__(self, report: Callable[[str], None], continues: Json | None, *, retires_ids: bool) -> None:
         self._retires_ids = retires_ids
         self.id = ""
-        self.on_withdrawn: Callable[[Part], object] = bool
+        self.on_withdrawn: Callable[[Part], object] = lambda part: None
         self.texts: list[TextPart] = []  # every text part that a chunk opened, withdrawn ones too
         self._metadata: Any = None
         self.parts: list[Part] = []

@@ -14,3 +14,8 @@ def reported(error: Any) -> Error:
     chunk = Error(lookup(error, str) or lookup(error, str, "message") or code or "it gave no reason")
     chunk.code = code
     return chunk
+
+
+def failed_with(reason: str) -> Error:
+    """The chunk for a finish reason that means a failure."""
+    return reported({"code": reason, "message": f"the answer finished with the reason {reason!r}"})

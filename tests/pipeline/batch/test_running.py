@@ -258,6 +258,7 @@ async def test_the_notebook_table_shows_ids_and_what_the_answer_claims(server, v
     server.add_answer(answer(sources(paper(1)), f"# Title\n\nLet me look.\n\n**Give** {cite('the drug', 1)} daily."))
     page = (await vera.ask_many({"case-7": "What?"}, repeats=1))._repr_html_()
     assert ">case-7<" in page and ">repeat<" in page and ">Give the drug daily.<" in page
+    assert "height:8px" not in page  # the progress bar above it is the only one
 
 
 def test_a_client_imports_the_batch_machinery_only_for_a_batch():

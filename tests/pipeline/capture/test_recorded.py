@@ -30,6 +30,17 @@ def test_the_last_stream_is_replayed(recording, replayed, ending):
     assert (result, result.info.ids) == (live, live.info.ids)
 
 
+async def test_each_stream_of_a_capture_can_be_chosen(sse_server, tmp_path, caplog):
+    path = tmp_path / "two.sse"
+    live = [await ssepipe.Vera().ask(f"{key}?", key=key).into(path) for key in ("first", "second")]
+    assert [await ssepipe.replay(path, stream_id=key).result() for key in ("first", "second")] == live
+    assert not caplog.records
+    await ssepipe.replay(path).result()
+    assert "holds 2 streams" in caplog.text
+    with pytest.raises(ssepipe.UsageError, match="no stream 'third'"):
+        await ssepipe.replay(path, stream_id="third").result()
+
+
 def test_a_cut_in_the_closing_comment_loses_nothing(recording, replayed):
     content, live = recording
     assert replayed(content[:-10]) == live

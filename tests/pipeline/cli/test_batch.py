@@ -125,3 +125,10 @@ def test_ask_takes_labels_and_follows_up_with_the_stores_sources(called):
     second = json.loads(called("ask", "Next?", "--thread", first["thread_id"], "--into", "a.sqlite", "--json").stdout)
     assert (first["labels"], second["unresolved_ids"]) == ({"site": "north"}, [])
     assert first["sources"][0] in [source for citation in second["citations"] for source in citation["sources"]]
+
+
+def test_replay_shows_every_answer_of_a_batchs_capture(cli, sse_server):
+    cli("batch", "-", "--into", "answers.sse", stdin=b"id,question\na,First?\nb,Second?\n")
+    shown = map(json.loads, cli("replay", "answers.sse", "--json").stdout.splitlines())
+    assert sorted(row["text"] for row in shown) == sorted(answer.text for answer in sse_server.answers)
+    assert len(sse_server.answers) == 2

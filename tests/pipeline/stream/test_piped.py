@@ -13,7 +13,7 @@ from support.scripted import Reply, replying, text_block
 
 import ssepipe
 from ssepipe import operators as op
-from ssepipe.testing import Cut
+from ssepipe.testing import Cut, Server, Stall
 
 QUICK = ssepipe.Retry(attempts=3, first_delay=0.001, max_delay=0.01)
 GONE = Reply(status=204)
@@ -279,3 +279,15 @@ async def test_a_stage_may_be_an_attrs_class(sse_server):
             self.finished = True
 
     assert [chunk.type async for chunk in ssepipe.Vera().ask("Dose?").pipe(op.lift(First))] == ["start"]
+
+
+@pytest.mark.parametrize("winner_first", [False, True])
+async def test_the_winner_of_a_race_has_its_own_ids(winner_first):
+    with Server(pace=0) as quick, Server(faults=[Stall(0)]) as silent:
+        loser = ssepipe.Vera(silent.api_key, silent.url).ask("Slow?")
+        await loser.connected()
+        winner = ssepipe.Vera(quick.api_key, quick.url).ask("Quick?")
+        result = await reactivex.amb(*([winner, loser] if winner_first else [loser, winner])).pipe(op.assemble())
+        await loser.aclose()
+    assert (result.text, result.thread_id) == (quick.answers[0].text, quick.answers[0].thread_id)
+    assert loser.ids.thread_id not in (None, result.thread_id)

@@ -380,6 +380,15 @@ async def test_a_label_may_be_a_named_tuple(target, novo):
     assert ssepipe.load(target, "run_sample").info.labels == {"place": [3, 7]}
 
 
+async def test_an_answer_that_is_asked_again_has_that_attempts_times(target, sse_server):
+    sse_server.add_answer([{"type": "start"}, {"type": "error", "errorText": "Busy"}], answer("Rest."))
+    first = await ssepipe.Vera().ask("Dose?", key="q").into(target, check=False)
+    between = time.time()
+    second = await ssepipe.Vera().ask("Dose?", key="q", again=True).into(target)
+    assert first.status == "failed"
+    assert first.info.started_at < between <= second.info.started_at == ssepipe.load(target, "q").info.started_at
+
+
 async def test_entering_a_block_does_not_wait_for_a_commit(new_target):
     sink = SQLite(new_target("sqlite"))
     with sink._lock:

@@ -257,6 +257,16 @@ async def test_anthropics_key_goes_where_its_sdk_puts_it(variable, headers, sent
     assert (server.requests[0].headers["Authorization"], server.requests[0].headers["x-api-key"]) == sent
 
 
+@pytest.mark.parametrize(("google", "sent"), [("first", "first"), ("", "second")])
+async def test_geminis_key_comes_from_either_variable(google, sent, monkeypatch):
+    with RawServer(whole(b"{}", 404)) as server:
+        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+        monkeypatch.setenv("GOOGLE_API_KEY", google)
+        monkeypatch.setenv("GEMINI_API_KEY", "second")
+        await ssepipe.Gemini("small").ask("Why?").result(check=False)
+    assert server.requests[0].headers["x-goog-api-key"] == sent
+
+
 async def test_openais_project_goes_only_with_the_environments_key(sse_server, monkeypatch):
     monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
     await ssepipe.OpenAIChat("small").ask("Why?").result()

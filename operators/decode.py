@@ -1,9 +1,7 @@
 """Frames to typed chunks."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -35,24 +33,23 @@ _NO_CHUNK: Any = object()
 _BUILDERS: WeakKeyDictionary[Dialect, dict[str, Callable[[Any], Chunk]]] = WeakKeyDictionary()
 
 
-class _Peek(msgspec.Struct, gc=False):
-    """Most frames are plain text deltas, which this reads quickly. It takes any other chunk too, or refuses it."""
+class _Delta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """Most frames are plain text deltas, which this reads quickly. It refuses any other at the first odd field."""
 
-    type: str
-    id: str | None = None
-    delta: str | None = None
+    type: Literal["text-delta"]
+    id: str
+    delta: str
     providerMetadata: None = None
 
 
-_peek = msgspec.json.Decoder(_Peek).decode
-_OTHER = _Peek("")
+_read_delta = msgspec.json.Decoder(_Delta).decode
 _new: Any = object.__new__
 
 
 class _Decoder(Stage[Frame, Chunk]):
     """It sets the dialect of `progress`, and gives each chunk its `origin`."""
 
-    __slots__ = ("_builders", "_guessing", "_joining", "_limits", "_longest_delta", "_origin", "_progress", "_shallow")
+    __slots__ = ("_builders", "_guessing", "_is_stock", "_joining", "_limits", "_origin", "_progress")
 
     def __init__(self, progress: Progress, limits: Limits) -> None:
         self._progress, self._limits = progress, limits
@@ -64,10 +61,7 @@ class _Decoder(Stage[Frame, Chunk]):
         if dialect is not self._progress.dialect:
             self._progress.use(dialect)
         self._builders = {} if self._guessing else _BUILDERS.setdefault(dialect, {})
-        # A longer frame could hide a field that is nested too deep, since each level takes two brackets.
-        self._shallow = 2 * self._limits.json_depth
-        is_stock = dialect is not PLAIN and not dialect.translator and dialect.chunk_class("text-delta") is TextDelta
-        self._longest_delta = self._shallow if is_stock else 0
+        self._is_stock = not (dialect is PLAIN or dialect.translator) and dialect.chunk_class("text-delta") is TextDelta
         self._joining = joining_translator(dialect.translator)
 
     def start(self, context: Context) -> Context:
@@ -79,82 +73,90 @@ class _Decoder(Stage[Frame, Chunk]):
         elif isinstance(notice, Responded) and self._progress.dialect is PLAIN:
             self._adopt(registry.recognise(notice.headers, []) or PLAIN)
 
-    def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True, may_be_deltas: bool = True) -> None:
+    def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True) -> None:
         progress = self._progress
-        if may_join and len(frames) > 2 and self._joining and progress.is_unlogged():
-            for run in joined_deltas(frames, self._joining, self._origin):
-                out.append(run) if isinstance(run, Event) else self.feed(run, out, may_join=False)
-            return
-        if may_join and len(frames) > 1 and progress.result_only() and progress.delivered.takes_joined(frames):
-            self._join(frames, out)
-            return
-        origin, longest = self._origin, self._longest_delta if may_be_deltas else -1
+        if may_join and len(frames) > 2:
+            if self._joining and progress.is_unlogged():
+                for run in joined_deltas(frames, self._joining, self._origin):
+                    out.append(run) if isinstance(run, Event) else self.feed(run, out, may_join=False)
+                return
+            if self._is_stock and progress.result_only() and progress.delivered.takes_joined(frames):
+                frames = self._join(frames, out)
+        origin, is_stock = self._origin, self._is_stock
         echoes_ids = progress.dialect.resumes == "id"  # as they are spelt, leading zeros included
         for frame in frames:
-            payload = frame.payload
             try:
-                peek = _peek(payload) if len(payload) <= longest else _OTHER
+                plain = _read_delta(frame.payload) if is_stock else None
             except ValueError:
-                peek = _OTHER
-            if peek.type == "text-delta" and peek.delta is not None and peek.id is not None:
-                chunk = _new(TextDelta)  # in half the time of its constructor
-                chunk.id, chunk.delta, chunk.provider_metadata = peek.id, peek.delta, None
-                chunk.cursor, chunk.origin, chunk.payload = frame.cursor, origin, payload
-                chunk.event_id, chunk.mistyped = None, ()
-            elif (chunk := self._decode(frame, out)) is None:
+                plain = None
+            if plain is None:
+                self._decode(frame, out)
                 continue
-            if (frame.cursor is None or echoes_ids) and frame.raw_id:
+            chunk = _new(TextDelta)  # in half the time of its constructor
+            chunk.id, chunk.delta, chunk.provider_metadata = plain.id, plain.delta, None
+            chunk.cursor, chunk.origin, chunk.payload = frame.cursor, origin, frame.payload
+            chunk.event_id, chunk.mistyped = None, ()
+            if (echoes_ids or frame.cursor is None) and frame.raw_id:
                 self._keep_id(frame, chunk)
             out.append(chunk)
 
-    def _join(self, frames: list[Frame], out: list[Chunk]) -> None:
-        """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage."""
-        payloads, longest = [frame.payload for frame in frames], self._longest_delta
-        short = [payload if len(payload) <= longest else b'{"type":""}' for payload in payloads]
-        peeks: list[_Peek] = []
-        with suppress(ValueError):  # as for `[DONE]`, after which deltas may be repeats; those before it are kept
-            peeks += map(_peek, short)
-        start = 0
-        part_ids = [peek.id if peek.type == "text-delta" and peek.delta is not None else None for peek in peeks]
-        for part_id, run in groupby(part_ids):
-            stop = start + len(list(run))
-            if part_id is None:
-                self.feed(frames[start:stop], out, may_join=False, may_be_deltas=False)
-            else:
-                text = "".join([peek.delta for peek in peeks[start:stop]])  # type: ignore[misc]
-                chunk = TextDelta(part_id, text, cursor=frames[stop - 1].cursor, origin=self._origin)
-                chunk.payload = joined = Joined()
-                joined.originals = payloads[start:stop]
-                out.append(chunk)
-            start = stop
-        self.feed(frames[start:], out, may_join=False)
+    def _join(self, frames: list[Frame], out: list[Chunk]) -> list[Frame]:
+        """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage.
+
+        Returns the frames that follow one without a chunk, such as `[DONE]`, after which deltas may be repeats.
+        """
+        payloads = [frame.payload for frame in frames]
+        deltas, start = map(_read_delta, payloads), 0
+        while True:
+            run: list[_Delta] = []
+            try:  # noqa: SIM105 (`suppress` takes longer than the chunk that follows)
+                run += deltas
+            except ValueError:
+                pass
+            stop = start + len(run)
+            if run:
+                part_id = run[0].id
+                if len(texts := [plain.delta for plain in run if plain.id == part_id]) < len(run):
+                    self.feed(frames[start:stop], out, may_join=False)
+                else:
+                    chunk = TextDelta(part_id, "".join(texts), cursor=frames[stop - 1].cursor, origin=self._origin)
+                    chunk.payload = joined = Joined()
+                    joined.originals = payloads[start:stop]
+                    out.append(chunk)
+            start = stop + 1
+            if stop == len(frames) or not self._decode(frames[stop], out):
+                return frames[start:]
 
     def _keep_id(self, frame: Frame, chunk: Chunk) -> None:
         chunk.event_id = frame.event_id
         if frame.cursor is None and self._progress.dialect.needs_integer_ids:
             raise ProtocolError(f"{_name(frame)} has an id that is not an integer")
 
-    def _decode(self, frame: Frame, out: list[Chunk]) -> Chunk | None:
-        payload, most = frame.payload, self._limits.json_values
-        if len(payload) > most and json_text.holds_more_than(payload, most):
-            raise LimitExceeded(f"{_name(frame)} holds more than {most:,} values (json_values)")
+    def _decode(self, frame: Frame, out: list[Chunk]) -> bool:
+        """Returns whether the frame had a chunk."""
+        payload, limits = frame.payload, self._limits
+        if len(payload) > limits.json_values and json_text.holds_more_than(payload, limits.json_values):
+            raise LimitExceeded(f"{_name(frame)} holds more than {limits.json_values:,} values (json_values)")
         try:
             fields = json_text.parse_strictly(payload)
         except (ValueError, RecursionError):
             if (fields := self._parse_slowly(frame, out)) is _NO_CHUNK:
-                return None
-        if len(payload) > self._shallow and json_text.is_deeper_than(fields, self._limits.json_depth):
+                return False
+        # Each level takes two brackets.
+        if len(payload) > 2 * limits.json_depth and json_text.is_deeper_than(fields, limits.json_depth):
             raise self._too_deep(frame)
         try:
             chunk: Chunk | None = self._builders[fields["type"]](fields) if self._builders else None
         except STRUCTURE_ERRORS:
             chunk = None
-        if chunk is None:
-            chunk = self._build_slowly(frame, fields)
-        if chunk is not None:
-            chunk.payload, chunk.origin = payload, self._origin
-            chunk.cursor = frame.cursor if chunk.cursor is None else chunk.cursor
-        return chunk
+        if chunk is None and (chunk := self._build_slowly(frame, fields)) is None:
+            return False
+        chunk.payload, chunk.origin = payload, self._origin
+        chunk.cursor = frame.cursor if chunk.cursor is None else chunk.cursor
+        if frame.raw_id and (frame.cursor is None or self._progress.dialect.resumes == "id"):
+            self._keep_id(frame, chunk)
+        out.append(chunk)
+        return True
 
     def _parse_slowly(self, frame: Frame, out: list[Chunk]) -> Any:
         if frame.payload.strip() == DONE:

@@ -11,8 +11,9 @@ from ssepipe.operators.answer.citations.keeper import CitationKeeper
 from ssepipe.operators.chunks import Chunk, Event, Origin, Restarted, Start, TextDelta
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import Frame
-from ssepipe.operators.core.notices import Notice, ReadingFile, Responded, Restoring
+from ssepipe.operators.core.notices import HalfCharacter, Notice, ReadingFile, Responded, Restoring
 from ssepipe.operators.core.stage import Stage, Transparent, lift
+from ssepipe.operators.mend_characters import Mender
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import Dialect
 from ssepipe.operators.state.identity import another_answer
@@ -81,6 +82,8 @@ class Deduper(Stage[Any, Any]):
     def hear(self, notice: Notice, out: list[Any]) -> None:
         if isinstance(notice, Restoring):
             self._stored_at = notice.received_at
+        elif isinstance(notice, HalfCharacter) and self._translates and not isinstance(self._receiver, Mender):
+            self.insert(Mender())  # not sooner, since few streams need it
         elif isinstance(notice, ReadingFile):
             self._reading_file = True
             self._progress.note(RequestEvent.ACCEPTED)

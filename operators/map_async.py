@@ -12,7 +12,7 @@ from reactivex import Observable, abc
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
-from ssepipe.operators.core.stage import Batched, Operator, Receiver, connect
+from ssepipe.operators.core.stage import Operator, Receiver, connect, operator
 from ssepipe.operators.core.tasks import running_loop
 from ssepipe.operators.values.errors import Incomplete, UsageError
 
@@ -114,4 +114,4 @@ def map_async(step: Callable[[A], Awaitable[B]]) -> Operator[A, B]:
     A slow step pauses the source. If the source fails, the items that came before are done first, and then the
     error follows. An exception from `step` ends the stream, and leaving the stream cancels the step in progress.
     """
-    return lambda source: Batched(lambda receiver, context: _Mapper(step, source, receiver, context))
+    return operator(_Mapper, step)

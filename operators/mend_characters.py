@@ -14,26 +14,15 @@ from ssepipe.operators.chunks import (
     TextStart,
     Withdrawal,
 )
-from ssepipe.operators.core.context import Context
-from ssepipe.operators.core.notices import HalfCharacter, Notice
 from ssepipe.operators.core.stage import Operator, Stage, lift
 from ssepipe.operators.values.json_text import whole_characters
 
 _Key = tuple[type[TextDelta | ReasoningDelta], str]
 
 
-class _Mender(Stage[Chunk, Chunk]):
-    def __init__(self, *, when_warned: bool) -> None:
-        self._when_warned = when_warned
+class Mender(Stage[Chunk, Chunk]):
+    def __init__(self) -> None:
         self._first_halves: dict[_Key, str] = {}
-
-    def start(self, context: Context) -> Context:
-        self.bypass(self._when_warned)
-        return context
-
-    def hear(self, notice: Notice, out: list[Chunk]) -> None:
-        if isinstance(notice, HalfCharacter):
-            self.bypass(False)
 
     def feed(self, chunks: list[Chunk], out: list[Chunk]) -> None:
         for chunk in chunks:
@@ -74,9 +63,4 @@ class _Mender(Stage[Chunk, Chunk]):
 
 def mend_characters() -> Operator[Chunk, Chunk]:
     """Make every text and reasoning delta valid Unicode on its own."""
-    return lift(lambda: _Mender(when_warned=False))
-
-
-def mend_when_warned() -> Operator[Chunk, Chunk]:
-    """Like `mend_characters`, but free until a `decode` that is in step with it finds half a character."""
-    return lift(lambda: _Mender(when_warned=True))
+    return lift(Mender)

@@ -4,7 +4,8 @@ Neighbouring stages hand each other whole lists, one per network read. Everyone 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from threading import RLock
 from typing import Any, Generic, Protocol, TypeVar
 
 import attrs
@@ -36,13 +37,17 @@ class Receiver(Protocol[A]):
 class Batched(Observable[A]):
     """An observable that can also deliver its items as lists."""
 
-    def __init__(self, connect: Callable[[Receiver[A], Context], abc.DisposableBase]) -> None:
-        super().__init__()
-        self._connect = connect
+    def __init__(self, connect: Callable[..., abc.DisposableBase], *arguments: object) -> None:
+        self._connect, self._arguments = connect, arguments
+
+    @cached_property
+    def lock(self) -> RLock:  # type: ignore[override]
+        """For the few stock operators that use one."""
+        return RLock()
 
     def connect(self, receiver: Receiver[A], context: Context) -> abc.DisposableBase:
         """Subscribe a receiver that takes the items in lists."""
-        return self._connect(receiver, context)
+        return self._connect(*self._arguments, receiver, context)
 
     def _subscribe_core(
         self, observer: abc.ObserverBase[A], scheduler: abc.SchedulerBase | None = None
@@ -116,10 +121,12 @@ class Stage(abc.DisposableBase, Generic[A, B]):
         self._receiver, self._context, self._stopped = receiver, context, False
         self._upstream: abc.DisposableBase | None = None
         try:
-            upstream = attrs.evolve(self.start(context), notify=self._on_notice)
+            upstream = self.start(context)
         except Exception as error:
             receiver.on_error(error)
             return self
+        if type(self).hear is not Stage.hear:
+            upstream = attrs.evolve(upstream, notify=self._on_notice)
         self._upstream = connect(source, self, upstream)
         if self._stopped:  # already, by a source that emits while it is subscribed to
             self.dispose()
@@ -132,17 +139,16 @@ class Stage(abc.DisposableBase, Generic[A, B]):
             upstream.dispose()
 
     def _on_notice(self, notice: Notice) -> None:
-        type(self).on_next(self, notice, self._pass_on)
+        self.on_next(notice, self._pass_on)
 
     def _pass_on(self, notice: Notice, out: list[B]) -> None:
         self.hear(notice, out)
         self.announce(notice, out)
 
-    def bypass(self, skipped: bool) -> None:
-        """Have items skip this stage while it has nothing to do. It still hears notices and the end."""
-        vars(self).pop("on_next", None)
-        if skipped:
-            vars(self)["on_next"] = self._receiver.on_next
+    def insert(self, stage: "Stage[B, B]") -> None:
+        """Put a stage behind this one while it runs. That stage hears no notices."""
+        stage._receiver, stage._context, stage._stopped, stage._upstream = self._receiver, self._context, False, None
+        self._receiver = stage
 
     def on_next(self, argument: Any, step: Callable[[Any, list[B]], None] | None = None) -> None:
         """Feed a list, or take another `step`. One method, since a live stream pays for every call on every token."""
@@ -192,17 +198,7 @@ class Stage(abc.DisposableBase, Generic[A, B]):
 
 def operator(attach: Callable[..., abc.DisposableBase], *settings: object) -> Operator[Any, Any]:
     """The Rx operator that calls `attach(*settings, source, receiver, context)` for each subscription."""
-    return partial(_Attaching, attach, *settings)
-
-
-class _Attaching(Batched[Any]):
-    # A class and not closures: with thousands of streams, the garbage collector feels every object.
-    def __init__(self, attach: Callable[..., abc.DisposableBase], *arguments: object) -> None:
-        Observable.__init__(self)
-        self._attach, self._arguments = attach, arguments
-
-    def connect(self, receiver: Receiver[Any], context: Context) -> abc.DisposableBase:
-        return self._attach(*self._arguments, receiver, context)
+    return partial(Batched, attach, *settings)
 
 
 def lift(make_stage: Callable[[], Stage[A, B]]) -> Operator[A, B]:

@@ -137,6 +137,10 @@ class Assembler:
         if self.origin.progress.completing:
             self._in_step = self.origin.progress
 
+    def is_whole(self, progress: Progress) -> bool:
+        """Whether it holds all of the answer that `progress` belongs to."""
+        return self.origin.progress is progress and self._failure() is None
+
     def snapshot(self) -> Result:
         """The answer so far. Its status is `incomplete` until the end has arrived."""
         failure = self._failure()

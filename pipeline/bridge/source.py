@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, TypeVar
 
 from reactivex import abc
@@ -66,4 +65,4 @@ class _Production(abc.DisposableBase):
 
 def produced_by(produce: Produce[T]) -> Batched[T]:
     """Each subscription runs `produce` as a task, which disposing cancels. `produce` must mind `context.gate`."""
-    return Batched(partial(_Production, produce))
+    return Batched(_Production, produce)

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reactivex import Observable, abc
@@ -30,7 +29,7 @@ class Pipe(TypedPipe[T]):
     @staticmethod
     def of(source: Observable[T]) -> "Pipe[T]":
         """Any observable as a `Pipe`."""
-        pipe: Pipe[T] = Pipe(source.connect if isinstance(source, Batched) else partial(connect, source))
+        pipe: Pipe[T] = Pipe(connect, source)
         pipe._may_change_answer = True
         return pipe
 
@@ -76,8 +75,8 @@ class Pipe(TypedPipe[T]):
         shared = SharedRun(run := PipedRun(self, upstream.run if upstream else None))
 
         def settle_upstream(_: Result) -> None:  # or its own `result()` would send the question
-            if upstream and shared.outcome and run.served_from_store and upstream.task is None:
-                upstream.finish(shared.outcome)
+            if upstream and run.served_from_store and upstream.task is None:
+                upstream.finish(run)
 
         shared.when_done(settle_upstream)
         return shared

@@ -12,6 +12,7 @@ from reactivex import Observable
 from ssepipe.bridge.inbox import back_on_loop
 from ssepipe.operators.chunks import Chunk, Origin, Restarted, Start
 from ssepipe.operators.chunks.changes import refreshed
+from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.notices import Notice, Restoring
 from ssepipe.operators.core.stage import Stage, followed_by, lift
 from ssepipe.operators.decode import decode
@@ -61,11 +62,11 @@ class PipedRun(Run):
         )
 
     async def _open(self) -> None:
-        if self.sinks.wanting["wire"]:
+        if self.sinks.wants("wire"):
             raise UsageError("a recorder needs a client's stream, since it taps each connection")
         with ExitStack() as until_open:
             if upstream := self._upstream:
-                upstream.downstream_sinks += [writer.sink for writer in self.sinks.writers]
+                upstream.downstream_sinks += tuple(writer.sink for writer in self.sinks.writers)
                 upstream.gate.hold(self)  # or another of its consumers could use up the first chunks meanwhile
                 until_open.callback(upstream.gate.release, self)
             await super()._open()
@@ -100,9 +101,9 @@ class PipedRun(Run):
             if writer.stored and writer.stored.count:
                 writer.detach()
 
-    def _operators(self) -> tuple[Observable[Chunk], Stage[Any, Any]]:
+    def _connect(self, context: Context) -> Stage[Any, Any]:
         if self.served_from_store:
-            return super()._operators()
+            return super()._connect(context)
         chunks: Observable[Any] = back_on_loop(self._items).pipe(translate(), lift(_Refresher))
         if (history := self.history) and history.count:
             dialect = dialect_of_log(self._dialect_for(history.info), attrs.evolve(history.info, status=None))
@@ -110,7 +111,8 @@ class PipedRun(Run):
             continuation = _Continuation(self._upstream_origin(history.info), self._expect_message)
             chunks = followed_by(stored, chunks).pipe(lift(lambda: continuation))
         outlet = _Outlet(self._see_items)
-        return chunks.pipe(one_answer(), lift(lambda: outlet)), outlet
+        outlet.attach(chunks.pipe(one_answer()), self, context)
+        return outlet
 
     def _expect_message(self, message_id: str | None) -> None:
         if self._upstream and self._upstream.history:
@@ -123,7 +125,7 @@ class PipedRun(Run):
             self.progress.received_at = origin.received_at if origin else time.time()
             self._see_log(items)
             return True
-        if self.sinks.wanting["log"]:
+        if self.sinks.wants("log"):
             raise UsageError(f"only a function can be given a {type(items[0]).__name__}: other sinks need chunks")
         if not self.has_chunks:
             self.assembler, self.has_chunks = Assembler(info=self.progress.info), True

@@ -24,7 +24,7 @@ def conflict(
     return None
 
 
-async def furthest_history(writers: list[Writer]) -> History | None:
+async def furthest_history(writers: tuple[Writer, ...]) -> History | None:
     """The store to resume from. The others must hold a beginning of the same log."""
     stores = [(writer.stored, writer) for writer in writers if writer.stored and writer.is_store]
     if not stores:

@@ -10,7 +10,6 @@ from enum import IntEnum, auto
 from typing import Any
 
 import attrs
-from reactivex import Observable
 from reactivex.scheduler.eventloop import AsyncIOScheduler
 
 from ssepipe.operators.answer.result import Result
@@ -22,7 +21,6 @@ from ssepipe.operators.core.notices import Internal, Notice, Reconnecting, Respo
 from ssepipe.operators.core.stage import Stage, Tap, connect, lift
 from ssepipe.operators.core.tasks import finish
 from ssepipe.operators.dedupe_by_cursor import Deduper
-from ssepipe.operators.mend_characters import mend_when_warned
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import Dialect
 from ssepipe.operators.state.assembler import Assembler
@@ -38,7 +36,6 @@ from ssepipe.stream.sink_group import SinkGroup
 from ssepipe.stream.spec import Live, Piped, Restored, StreamSpec
 
 _log = logging.getLogger("ssepipe")
-Outcome = tuple[Result, StreamError | None]
 
 
 class Phase(IntEnum):
@@ -53,22 +50,23 @@ class Phase(IntEnum):
 
 class Run:
     __slots__ = (
-        "_error", "_has_read", "_has_text", "_sink_error", "_stop_cause", "_stopping", "assembler", "deliver",
-        "downstream_sinks", "gate", "has_chunks", "history", "notify", "phase", "prepare", "progress", "sinks", "spec",
+        "_error", "_has_read", "_has_text", "_result", "_sink_error", "_stop_cause", "_stopping", "assembler",
+        "deliver", "downstream_sinks", "failure", "gate", "has_chunks", "history", "notify", "phase", "prepare",
+        "progress", "sinks", "spec",
     )  # fmt: skip
 
     def __init__(self, spec: StreamSpec) -> None:
         self.spec = spec
         self.phase = Phase.NEW
         self.gate = Gate()
-        self.sinks = SinkGroup(self)
+        self.sinks = SinkGroup()
         self.has_chunks = False
         self.history: History | None = spec.source.history if isinstance(spec.source, Restored) else None
         self.deliver: Callable[[list[Chunk]], None] = _ignore
         self.notify: Callable[[Notice], None] = _ignore
         # A client's own step before the sinks open. It may wait, look into the stores, and update the info.
         self.prepare: Callable[[Run], Awaitable[None]] | None = None
-        self.downstream_sinks: list[Any] = []  # those of a pipeline that starts from this stream
+        self.downstream_sinks: tuple[Any, ...] = ()  # those of a pipeline that starts from this stream
         self.progress = Progress(spec.dialect, spec.info, limits=spec.limits)
         self.progress.secrets = spec.source.secrets if isinstance(spec.source, Live) else ()
         self.assembler = Assembler.following(Origin(self.progress), in_step=True)
@@ -77,6 +75,8 @@ class Run:
         self._error: Exception | None = None  # what its operators ended with
         self._sink_error: SinkError | None = None
         self._has_read = self._has_text = False
+        self._result: Result | None = None
+        self.failure: StreamError | None = None  # for its consumers, once it is done
 
     @property
     def info(self) -> StreamInfo:
@@ -87,7 +87,12 @@ class Run:
         return self._stopping.is_set()
 
     def snapshot(self) -> Result:
-        return self.assembler.snapshot()
+        """Once it is closing, the final `Result`. That is made on demand, since `async for` never asks for it."""
+        if self.phase < Phase.CLOSING:
+            return self.assembler.snapshot()
+        if self._result is None:
+            self._result, self.failure = self.assembler.conclude(self._error, self.sinks.kept_log())
+        return self._result
 
     def stop(self, cause: StreamError | None = None) -> None:
         """Without a `cause`, its consumers have left."""
@@ -97,7 +102,7 @@ class Run:
         self._stop_cause = self._stop_cause or cause
         self._stopping.set()
 
-    async def run(self) -> Outcome:
+    async def run(self) -> None:
         self.phase, self.progress.opened_at = Phase.OPENING, time.time()
         self.progress.update(started_at=self.spec.info.started_at or self.progress.opened_at)
         try:
@@ -112,44 +117,38 @@ class Run:
         self.progress.close(self._error)
         if isinstance(self.spec.source, Live):
             self.progress.note(RequestEvent.STOP)
-        result, failure = self.assembler.conclude(self._error, self.sinks.kept_log())
-        await self.sinks.close(result, self._may_record)
+        # The progress of a `PipedRun`'s answer is another run's, which may go on.
+        if self.sinks.writers or self.progress.error or not self.assembler.is_whole(self.progress):
+            await self.sinks.close(self.snapshot(), self._may_record)
         self.phase = Phase.DONE
-        self._break_cycles(result)
-        if isinstance(self.spec.source, Live):  # without the error's message, which a service may have worded
-            code = f" ({failure.code or type(failure).__name__})" if failure else ""
-            _log.info(
-                "stream %r: %s%s, request %r", result.stream_id, result.status, printable(code), result.request_id
-            )
-        return result, _with_result(self._sink_error, result) or failure
-
-    def _break_cycles(self, result: Result) -> None:
-        """So that a stream is freed when it is dropped, and not only by a full garbage collection."""
+        if isinstance(self.spec.source, Live) and _log.isEnabledFor(logging.INFO):
+            _log_end(self.snapshot(), self.failure)
+        self.failure = self._with_result(self._sink_error) or self.failure
+        # No reference cycle is left, so that a stream is freed as soon as it is dropped.
         self.deliver = self.notify = _ignore
         self.progress.is_unlogged = self.progress.result_only = bool
-        self.prepare, self.sinks = None, self._sinks_after(result, _ignore)
+        self.prepare = None
+
+    def _with_result(self, error: SinkError | None) -> SinkError | None:
+        if error:
+            attach(error, self.snapshot())
+        return error
 
     # Sinks
 
     def add_sinks(self, sinks: list[Any]) -> None:
         """Only those that come before the request can be resumed from."""
-        if (writers := self.sinks.add(sinks)) and self.phase > Phase.OPENING:
+        if (writers := self.sinks.add(sinks, self)) and self.phase > Phase.OPENING:
             self.sinks.open_late(writers, repeatable=self.spec.repeatable)
 
-    async def write_kept(self, sinks: list[Any], result: Result) -> SinkError | None:
+    async def write_kept(self, sinks: list[Any]) -> SinkError | None:
         """Write a run that is over to more sinks. Returns the failure of one."""
-        failures: list[SinkError] = []
-        group = self._sinks_after(result, failures.append)
-        group.open_late(group.add(sinks), repeatable=self.spec.repeatable)
-        await group.close(result, self._may_record)
+        group = SinkGroup(self.sinks.kept)
+        group.open_late(writers := group.add(sinks, self), repeatable=self.spec.repeatable)
+        await group.close(self.snapshot(), self._may_record)
         if group.abandoned.is_set():
             raise asyncio.CancelledError
-        return _with_result(next(iter(failures), None), result)
-
-    def _sinks_after(self, result: Result, failed: Callable[[SinkError], None]) -> SinkGroup:
-        group = SinkGroup(_Finished(result, failed))
-        group.kept = self.sinks.kept
-        return group
+        return self._with_result(next((writer.failure for writer in writers if writer.failure), None))
 
     async def _open(self) -> None:
         sinks = self.sinks
@@ -165,7 +164,7 @@ class Run:
                 self.progress.update(stream_id=name, parent_id=info.parent_id or info.stream_id)
         await sinks.open(self._stopping.is_set)
         self._raise_if_stopped()
-        self.phase, writers = Phase.READING, sinks.writers.copy()
+        self.phase, writers = Phase.READING, sinks.writers
         self.history = await furthest_history(writers) or self.history
         if self.history:
             self._resume(self.history)
@@ -217,10 +216,9 @@ class Run:
     async def _read(self) -> None:
         self._has_read = True
         context = Context(AsyncIOScheduler(asyncio.get_running_loop()), self.gate, self._hear)
-        answer, head = self._operators()
-        connect(answer, self, context)
+        head = self._connect(context)
         try:
-            await _wait_interruptibly(self._stopping)
+            await (_wait_in_kernel(self._stopping) if "ipykernel" in sys.modules else self._stopping.wait())
         except asyncio.CancelledError:
             self.stop()
         # Stopping goes through the operators, so that they release the text that they hold back.
@@ -233,16 +231,17 @@ class Run:
     def _is_settled(self) -> bool:
         return self.assembler.origin.progress.ending.settled and self.assembler.has_the_end
 
-    def _operators(self) -> tuple[Observable[Chunk], Stage[Any, Any]]:
-        """The chunks as consumers get them, and the stage at which they can be stopped."""
+    def _connect(self, context: Context) -> Stage[Any, Any]:
+        """Subscribes to the chunks as consumers get them. Returns the stage at which they can be stopped."""
         progress, spec = self.progress, self.spec
         if registry.is_bundled(progress.dialect):  # another dialect's operators may look at single deltas
             progress.is_unlogged, progress.result_only = self._is_unlogged, self._wants_result_only
-        tap = lift(lambda: Tap(self._see_wire)) if self.sinks.wanting["wire"] else None
+        tap = lift(lambda: Tap(self._see_wire)) if self.sinks.wants("wire") else None
         deduper = Deduper(progress, translates=True)
         deduper.log = self._see_log
         chunks = lift(lambda: deduper)(spec.chunks(self.history, tap))
-        return chunks.pipe(mend_when_warned(), *progress.dialect.operators(progress.info, spec.limits)), deduper
+        connect(chunks.pipe(*progress.dialect.operators(progress.info, spec.limits)), self, context)
+        return deduper
 
     def _is_unlogged(self) -> bool:
         return not (self.sinks.writers or self.sinks.kept)
@@ -288,7 +287,7 @@ class Run:
         self._stopping.set()
 
     def _hear(self, notice: Notice) -> None:
-        if isinstance(notice, Responded) and self.sinks.wanting["wire"]:
+        if isinstance(notice, Responded) and self.sinks.wants("wire"):
             names = self.spec.dialect.id_headers.values()
             ids_only = {name: notice.headers[name] for name in names if name in notice.headers}
             self._see_wire([attrs.evolve(notice, headers=ids_only)])
@@ -303,23 +302,6 @@ class Run:
             self.notify(notice)
         elif notice == notices.Restoring(None):
             self.notify(notices.Restored())
-
-
-@attrs.define
-class _Finished:
-    """A run that is over, as its writers see it."""
-
-    result: Result
-    sink_failed: Callable[[SinkError], None]
-    gate: Gate = attrs.Factory(Gate)
-    sink_wrote: Callable[[object, float], None] = lambda sink, lag: None
-
-    @property
-    def info(self) -> StreamInfo:
-        return attrs.evolve(self.result.info, status=None, error=None, error_code=None)
-
-    def snapshot(self) -> Result:
-        return self.result
 
 
 def _ignore(_: object) -> None:
@@ -337,16 +319,15 @@ def _described_anew(stored: StreamInfo, new: StreamInfo) -> StreamInfo:
     )
 
 
-def _with_result(error: SinkError | None, result: Result) -> SinkError | None:
-    if error:
-        attach(error, result)
-    return error
+def _log_end(result: Result, failure: StreamError | None) -> None:
+    """Without the error's message, which a service may have worded."""
+    code = f" ({failure.code or type(failure).__name__})" if failure else ""
+    _log.info("stream %r: %s%s, request %r", result.stream_id, result.status, printable(code), result.request_id)
 
 
-async def _wait_interruptibly(event: asyncio.Event) -> None:
+async def _wait_in_kernel(event: asyncio.Event) -> None:
     # A Jupyter kernel notices an interrupt only when its loop wakes, which a silent stream never makes it do.
-    while "ipykernel" in sys.modules and not event.is_set():
+    while not event.is_set():
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(0.25):
                 await event.wait()
-    await event.wait()

@@ -21,19 +21,19 @@ from ssepipe.operators.core.tasks import running_loop, start_task
 from ssepipe.operators.state.failures import attach
 from ssepipe.operators.values.errors import BeginningMissing, MissedChunks, SinkError, StreamError, UsageError
 from ssepipe.sinks.targets import Target, sinks_for
-from ssepipe.stream.run import Outcome, Phase, Run
+from ssepipe.stream.run import Phase, Run
 
 _LONGEST_DELAY = 0.5  # seconds
 _GONE_BY = "chunks have gone by: consume the stream earlier, or open it with keep_chunks=True"
 
 
 class SharedRun:
-    __slots__ = ("_receivers", "_subscribers", "_waiters", "_when_done", "outcome", "run", "task", "watchers")
+    __slots__ = ("_receivers", "_subscribers", "_waiters", "_when_done", "ended", "run", "task", "watchers")
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.task: asyncio.Task[None] | None = None
-        self.outcome: Outcome | None = None
+        self.ended: Run | None = None  # `run` once it is done, or a pipeline's that found the answer in a store
         self.watchers: list[Callable[[Notice], None]] = []
         self._subscribers: dict[int, Context] = {}  # by the receiver's `id`: a user's stage may be unhashable
         self._receivers: tuple[Receiver[Chunk], ...] = ()  # replaced, not changed, since one may leave in a delivery
@@ -46,10 +46,10 @@ class SharedRun:
         return bool(self._subscribers or self._waiters)
 
     def snapshot(self) -> Result:
-        return self.outcome[0] if self.outcome else self.run.snapshot()
+        return (self.ended or self.run).snapshot()
 
     def when_done(self, callback: Callable[[Result], None]) -> None:
-        callback(self.outcome[0]) if self.outcome else self._when_done.append(callback)
+        callback(self.snapshot()) if self.ended else self._when_done.append(callback)
 
     # Its life
 
@@ -69,7 +69,7 @@ class SharedRun:
                 if is_first and not self.has_consumers:
                     self.run.gate.hold(self)
 
-        if self.outcome or (self.task and self.run.info.taken):
+        if self.ended or (self.task and self.run.info.taken):
             return
         self.watchers.append(hear)
         self.when_done(lambda _: accepted.set())
@@ -91,17 +91,18 @@ class SharedRun:
         elif not self.task.done():
             await self._on_own_loop(stop)
 
-    def finish(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+    def finish(self, run: Run) -> None:
+        self.ended = run
         callbacks, self._when_done = self._when_done, []
         for callback in callbacks:
-            _guarded(callback, outcome[0])
+            _guarded(callback, run.snapshot())
         receivers, self._receivers, self._subscribers = self._receivers, (), {}
         for receiver in receivers:
             _guarded(self._tell_end, receiver)
 
     async def _complete(self) -> None:
-        self.finish(await self.run.run())
+        await self.run.run()
+        self.finish(self.run)
 
     def _stop_if_unwanted(self) -> bool:
         self._allow_batched_reads()
@@ -127,22 +128,22 @@ class SharedRun:
         loop = running_loop()
         callers = (threading.current_thread(), *((loop, asyncio.current_task()) if loop else ()))
         sinks = sinks_for(targets)
-        if self.run.phase <= Phase.OPENING and not self.outcome and (self.task is None or self.task.get_loop() is loop):
+        if self.run.phase <= Phase.OPENING and not self.ended and (self.task is None or self.task.get_loop() is loop):
             self.run.add_sinks(sinks)
             sinks = []
         return self._result(sinks, check, callers)
 
     async def _result(self, late_sinks: list[Any], check: bool, callers: tuple[object, ...]) -> Result:
-        if self.outcome is None:
+        if self.ended is None:
             if self.task and self.task.get_loop() in callers and running_loop() not in callers:
                 raise UsageError("wait() would block the loop that this stream was started on: use await")
             with brief_interrupt():
                 await self._on_own_loop(lambda: self._wait(late_sinks, callers))
-        assert self.outcome
-        result, failure = self.outcome
+        assert self.ended
+        result, failure = self.ended.snapshot(), self.ended.failure
         if late_sinks:  # they came when the run was closing, or later
             self._check_not_missed(late_sinks)
-            failure = await self.run.write_kept(late_sinks, result) or failure
+            failure = await self.run.write_kept(late_sinks) or failure
         if failure and (check or isinstance(failure, SinkError | UsageError)):
             raise failure
         return result
@@ -172,7 +173,7 @@ class SharedRun:
 
     @property
     def _has_missed_chunks(self) -> bool:
-        served_elsewhere = self.outcome is not None and self.task is None
+        served_elsewhere = self.ended is not None and self.task is None
         return served_elsewhere or (self.run.has_chunks and self.run.sinks.kept is None)
 
     def _missed(self, cause: str) -> MissedChunks:
@@ -185,14 +186,14 @@ class SharedRun:
     def subscribe(self, receiver: Receiver[Chunk], context: Context) -> abc.DisposableBase:
         if context.connection:
             context.connection.is_shared = True
-        if self.outcome is None and running_loop() is None:
+        if self.ended is None and running_loop() is None:
             return self._subscribe_from_thread(receiver, context)
         if self._has_missed_chunks:  # the stream's own failure says more, as to `retry`
-            receiver.on_error((self.outcome and self.outcome[1]) or self._missed(_GONE_BY))
+            receiver.on_error((self.ended and self.ended.failure) or self._missed(_GONE_BY))
             return Disposable()
         if kept := [chunk for chunks, _ in (self.run.sinks.kept or {}).get("answer", ()) for chunk in chunks]:
             receiver.on_next(kept)
-        if self.outcome:
+        if self.ended:
             self._tell_end(receiver)
             return Disposable()
         self._subscribers[id(receiver)] = context
@@ -234,8 +235,8 @@ class SharedRun:
             _guarded(context.notify, notice)
 
     def _tell_end(self, receiver: Receiver[Chunk]) -> None:
-        assert self.outcome
-        failure = None if isinstance(self.outcome[1], BeginningMissing) else self.outcome[1]
+        assert self.ended
+        failure = None if isinstance(self.ended.failure, BeginningMissing) else self.ended.failure
         # Rx raises an error back at us if the subscriber gave no `on_error`; `result()` still reports it.
         with contextlib.suppress(StreamError), self.run.assembler.origin.progress.telling_completion():
             receiver.on_error(failure) if failure else receiver.on_completed()

@@ -16,20 +16,22 @@ from ssepipe.sinks.writing.writer import State, Writer, Written, name_of
 from ssepipe.stream.resume import conflict
 
 _payload = attrgetter("payload")
+# With `keep_chunks`: each read's chunks and their time, for sinks and subscribers that come late.
+Kept = dict[str, list[tuple[list[Chunk], float]]]
 
 
 class SinkGroup:
-    __slots__ = ("_opening", "_stream", "abandoned", "kept", "meters", "wanting", "writers")
+    __slots__ = ("_opening", "abandoned", "kept", "meters", "writers")
 
-    def __init__(self, stream: Written) -> None:
-        self.writers: list[Writer] = []
-        self.wanting: dict[str, list[Writer]] = {"log": [], "answer": [], "wire": []}
-        # With `keep_chunks`: each read's chunks and their time, for sinks and subscribers that come late.
-        self.kept: dict[str, list[tuple[list[Chunk], float]]] | None = None
+    def __init__(self, kept: Kept | None = None) -> None:
+        self.writers: tuple[Writer, ...] = ()
+        self.meters: tuple[Writer, ...] = ()  # of the sinks that keep metrics
+        self.kept = kept
         self.abandoned = asyncio.Event()  # the stream's consumers have left, so no sink may hold it up for long
-        self.meters: list[Meter] = []  # the sinks that keep metrics
-        self._stream = stream
-        self._opening: list[asyncio.Task[None]] = []
+        self._opening: tuple[asyncio.Task[None], ...] = ()
+
+    def wants(self, wanted: str) -> bool:
+        return any(writer.wants == wanted for writer in self.writers)
 
     def keep_chunks(self) -> None:
         self.kept = self.kept or {"log": [], "answer": []}
@@ -40,26 +42,26 @@ class SinkGroup:
         reads = self.kept["log"]
         return entries([c for chunks, _ in reads for c in chunks], 0, [at for chunks, at in reads for _ in chunks])
 
-    def add(self, sinks: list[Any]) -> list[Writer]:
-        added = [Writer(sink, self._stream) for sink in sinks]
-        self.meters += [sink for sink in sinks if isinstance(sink, Meter)]
+    def add(self, sinks: list[Any], stream: Written) -> tuple[Writer, ...]:
+        added = tuple(Writer(sink, stream) for sink in sinks)
+        self.writers += added
+        self.meters += tuple(writer for writer in added if isinstance(writer.sink, Meter))
         for writer in added:
-            self.writers.append(writer)
-            self.wanting[writer.wants].append(writer)
             for chunks, at in self.kept.get(writer.wants, ()) if self.kept else ():
                 writer.put(chunks, _size(chunks), at)
         return added
 
     def put(self, wanted: str, items: list[Any], at: float) -> None:
-        for writer in self.wanting[wanted]:
-            writer.put(items, _size(items), at)
+        for writer in self.writers:
+            if writer.wants == wanted:
+                writer.put(items, _size(items), at)
         if self.kept and wanted in self.kept:
             self.kept[wanted].append((items, at))
 
     def measure(self, what: Measure, value: float, sink: object = None) -> None:
-        for meter in self.meters:
-            if meter is not sink:
-                meter.measure(what, value, self._stream.info, sink)
+        for writer in self.meters:
+            if writer.sink is not sink:
+                writer.sink.measure(what, value, writer.stream.info, sink)
 
     async def open(self, stopping: Callable[[], bool], *, stores_only: bool = False) -> None:
         """Open the sinks that came before the request, and those that are added meanwhile."""
@@ -70,10 +72,10 @@ class SinkGroup:
         while waiting() and not stopping():
             await min(waiting(), key=_opening_order).open(stopping)
         for writer in self.writers:
-            if reason := conflict(writer.stored, self._stream.info):
+            if reason := conflict(writer.stored, writer.stream.info):
                 raise UsageError(f"the sink {name_of(writer.sink)} {reason}")
 
-    def open_late(self, writers: list[Writer], *, repeatable: bool) -> None:
+    def open_late(self, writers: tuple[Writer, ...], *, repeatable: bool) -> None:
         """For sinks that the stream can no longer resume from. They may hold only a beginning of what it delivers."""
 
         async def open_each() -> None:
@@ -82,11 +84,11 @@ class SinkGroup:
                     await writer.open(self.abandoned.is_set)
                 if writer.state is State.UNOPENED and writer.wants != "answer":
                     writer.fail(StreamError("the stream was closed before the sink could be opened"))
-                if reason := conflict(writer.stored, self._stream.info, late=True, repeatable=repeatable):
+                if reason := conflict(writer.stored, writer.stream.info, late=True, repeatable=repeatable):
                     writer.fail(UsageError(f"it {reason}"))
                 writer.flush_now()
 
-        self._opening.append(start_task(open_each, self.abandoned.set))
+        self._opening += (start_task(open_each, self.abandoned.set),)
 
     async def reopen_stores(self, snapshot: Result) -> None:
         """Close them, so that `open` asks them about a stream that has been renamed."""
@@ -96,8 +98,7 @@ class SinkGroup:
 
     async def close(self, result: Result, may_record: Callable[[Writer], bool]) -> None:
         """Drain and close each sink. Cancelling only hurries it, since a sink that stays open keeps its lock."""
-        writers, self.writers, self.wanting = self.writers, [], {wanted: [] for wanted in self.wanting}
-        opening, self._opening = self._opening, []
+        writers, self.writers, opening, self._opening = self.writers, (), self._opening, ()
         with self._hurried_by_cancelling():
             await finish(opening, self.abandoned.set)
         for writer in writers:
@@ -109,6 +110,7 @@ class SinkGroup:
             with self._hurried_by_cancelling():
                 await writer.close(result, record=may_record(writer))
             writer.release()
+        self.meters = ()
 
     @contextlib.contextmanager
     def _hurried_by_cancelling(self) -> Any:

@@ -38,14 +38,13 @@ class Stream(Pipe[Chunk]):
         return Stream((chunks if isinstance(chunks, Pipe) else Pipe.of(chunks))._share(), keep_chunks=keep_chunks)
 
     def __repr__(self) -> str:
-        outcome = self._shared.outcome
-        state = outcome[0].status if outcome else "running" if self.started else "not started"
+        state = self.snapshot().status if self._shared.ended else "running" if self.started else "not started"
         return f"<Stream {self.info.stream_id}: {state}>"
 
     @property
     def info(self) -> StreamInfo:
         """What is known of it apart from its chunks."""
-        return self._shared.outcome[0].info if self._shared.outcome else self._shared.run.info
+        return self.snapshot().info if self._shared.ended else self._shared.run.info
 
     @property
     def ids(self) -> Ids:
@@ -114,8 +113,8 @@ class Stream(Pipe[Chunk]):
         """Send the request and wait for its headers. Chunks then wait for the next consumer."""
         shared = self._shared
         await shared.until_accepted()
-        if shared.outcome and shared.outcome[1] and not self.info.taken:
-            raise shared.outcome[1]
+        if shared.ended and shared.ended.failure and not self.info.taken:
+            raise shared.ended.failure
         return self.ids
 
     async def aclose(self) -> None:

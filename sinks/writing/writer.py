@@ -53,10 +53,8 @@ class Written(Protocol):
     @property
     def info(self) -> StreamInfo: ...
     def snapshot(self) -> Result: ...
-    @property
-    def sink_failed(self) -> Callable[[SinkError], None]: ...
-    @property
-    def sink_wrote(self) -> Callable[[object, float], None]: ...
+    def sink_failed(self, error: SinkError) -> None: ...
+    def sink_wrote(self, sink: object, lag: float) -> None: ...
 
 
 class State(Enum):
@@ -68,14 +66,15 @@ class State(Enum):
 
 
 class Writer:
-    def __init__(self, sink: object, stream: Written) -> None:
+    def __init__(self, sink: Any, stream: Written) -> None:
         self.sink = sink
         self.wants: str = getattr(sink, "wants", Sink.wants)
         self.linger: float = getattr(sink, "linger", Sink.linger)
         self.is_store = is_store(sink)
         self.state = State.UNOPENED
         self.stored: Stored | None = None  # what the sink held of the stream when it was opened
-        self._stream = stream
+        self.failure: SinkError | None = None
+        self.stream = stream
         self._slim = SLIMMERS.get(getattr(getattr(sink, "write", None), "__func__", None))
         self._items: list[Any] = []
         self._times: list[float] = []
@@ -105,7 +104,7 @@ class Writer:
         busy_since = None
         while self.state is State.UNOPENED and not give_up():
             try:
-                self._opened(await self._caller.call("open", self._stream.info))
+                self._opened(await self._caller.call("open", self.stream.info))
             except OpenedAnyway as cancelled:
                 self._opened(cancelled.args[0])
                 raise
@@ -120,7 +119,7 @@ class Writer:
             self._say(f"was free after {time.monotonic() - busy_since:.1f} s")
 
     def _say(self, what: str) -> None:
-        _log.info("stream %r: the sink %s %s", self._stream.info.stream_id, name_of(self.sink), what)
+        _log.info("stream %r: the sink %s %s", self.stream.info.stream_id, name_of(self.sink), what)
 
     def _opened(self, stored: object) -> None:
         self.state, self.stored = State.OPEN, stored if isinstance(stored, Stored) else None
@@ -129,7 +128,7 @@ class Writer:
 
     async def read(self, seq: int, limit: int) -> list[Entry]:
         try:
-            entries: list[Entry] = await self._caller.call("read", self._stream.info.stream_id, seq, limit)
+            entries: list[Entry] = await self._caller.call("read", self.stream.info.stream_id, seq, limit)
         except Exception as error:
             raise sink_error(self.sink, error) from error
         return entries
@@ -147,7 +146,7 @@ class Writer:
         self._bytes += size
         full = len(self._items) >= BATCH_ITEMS or self._bytes >= BATCH_BYTES
         if full:
-            self._stream.gate.hold(self)
+            self.stream.gate.hold(self)
         if full or not self.linger:
             self.flush_now()
         elif self._timer is None:
@@ -196,7 +195,7 @@ class Writer:
                 await (asyncio.wait_for(asyncio.shield(closing), _BUSY_WAIT) if state is State.STUCK else closing)
         except Exception as error:
             if state is State.OPEN:
-                self._stream.sink_failed(sink_error(self.sink, error))
+                self._report(error)
 
     def release(self) -> None:
         self._caller.release()
@@ -208,7 +207,11 @@ class Writer:
     def fail(self, error: BaseException) -> None:
         if self.state in (State.UNOPENED, State.OPEN):
             self.detach()
-            self._stream.sink_failed(sink_error(self.sink, error))
+            self._report(error)
+
+    def _report(self, error: BaseException) -> None:
+        self.failure = sink_error(self.sink, error)
+        self.stream.sink_failed(self.failure)
 
     async def _write(self) -> None:
         while self._due:
@@ -227,16 +230,16 @@ class Writer:
                 self.fail(error)
 
     def _report_lag(self, lag: float) -> None:
-        self._stream.sink_wrote(self.sink, lag)
+        self.stream.sink_wrote(self.sink, lag)
         if lag > self.linger + _SLOW_WRITE:
             self._say(f"is {lag:.1f} s behind")
 
     def _take(self) -> Batch[Any]:
         seq = max(self._offered - len(self._items), self.stored.count if self.stored else 0)
-        batch = Batch(self._stream.info, self._items, seq, self._times, self._stream.snapshot)
+        batch = Batch(self.stream.info, self._items, seq, self._times, self.stream.snapshot)
         self._items, self._times, self._bytes, self._due = [], [], 0, False
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        self._stream.gate.release(self)
+        self.stream.gate.release(self)
         return batch

@@ -57,15 +57,15 @@ class Deduper(Stage[Any, Any]):
     def feed(self, items: list[Any], out: list[Any]) -> None:
         progress, first = self._progress, items[0]
         progress.received_at = self._stored_at or time.time()
-        # Nearly every read of a live stream is one more delta, which proves nothing new.
-        goes_on = len(items) == 1 and type(first) is TextDelta and first.id == progress.evidence.writing_id
-        if goes_on and progress.drops_repeats and not progress.delivered.catching_up:
-            progress.delivered.admit(items, out)
-            if self.log and out and not self.log(out):
-                self.log = None
-            return
+        writing_id = progress.evidence.writing_id
+        for item in items:
+            if type(item) is not TextDelta or item.id != writing_id:
+                writing_id = None
+                break
         try:
-            if not isinstance(first, Chunk):
+            if writing_id is not None and progress.drops_repeats and not progress.delivered.catching_up:
+                progress.delivered.admit(items, out)  # as in most reads, a part only goes on, which proves nothing new
+            elif not isinstance(first, Chunk):
                 self._admit_frames(items, out)
             elif first.origin and first.origin.progress is not progress:  # as of a client's stream: deduped already
                 out += items

@@ -22,7 +22,7 @@ _MOST_DIGITS = 4300  # Python refuses to convert more
 # How nearly all frames are laid out, by whether they have a name and an id. Anything else swallows the rest.
 _USUAL = {
     (named, numbered): re.compile(
-        rb"event: (.*)\n" * named + rb"id: (0|[1-9]\d{0,17})\n" * numbered + rb"data: (.*)\n\n|(?s:.+)"
+        rb"event: (.*)\n" * named + rb"id: ([1-9][0-9]{0,17}|0)\n" * numbered + rb"data: (.*)\n\n|(?s:.+)"
     )
     for named in (False, True)
     for numbered in (False, True)

@@ -146,6 +146,7 @@ class Progress:
                 self.ending.see_loss()  # that run knew more than its log shows
             case Done() if not self.delivered.catching_up:
                 self.ending.see_done()
+                self.evidence.writing_id = None
                 if self.ending.over:  # a file may go on with another response
                     self.delivered.new_connection()
                     self.message_ids.next_must_match = True

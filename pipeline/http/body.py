@@ -19,7 +19,7 @@ from ssepipe.operators.values.json_text import count_values
 from ssepipe.operators.values.limits import Limits
 
 _MOST_IN_ONE_TURN = 2**20  # bytes; a read can inflate to far more, and other streams must get their turn
-_READ_SIZE = 2**16
+_READ_SIZE = 2**17
 _WATCHED_READ_SIZE = 2**14  # few enough chunks at a time that they die before the garbage collector looks
 _MANY_LINES, _MANY_VALUES = 500_000, 2_000_000
 
@@ -123,11 +123,13 @@ class Body(asyncio.Protocol):
         self._idle.since = None if self._paused else self._loop.time()
 
     def _drain(self) -> None:
-        content, turn_ends_at = self._content, self._size + _MOST_IN_ONE_TURN
+        content, buffer, turn_ends_at = self._content, self._buffer, self._size + _MOST_IN_ONE_TURN
         try:
-            while self._buffer and not self._over.done():
-                data = b"".join(self._buffer)  # the public readers refuse once the connection has broken
-                self._buffer.clear()
+            while buffer and not self._over.done():
+                data = buffer.popleft()  # the public readers refuse once the connection has broken
+                if buffer:
+                    data = b"".join([data, *buffer])
+                    buffer.clear()
                 if type(content) is not _PassingReader:
                     data = self._through_reader(data)
                 self._size += len(data)

@@ -237,7 +237,7 @@ class MarkedPart:
         return "|" in self._recent(len(self.pieces), one_line=True).rpartition("\n")[2]
 
     def _offset(self) -> int:
-        self._length += sum(map(len, self.pieces[self._measured :]))
+        self._length += len("".join(self.pieces[self._measured :]))
         self._measured = len(self.pieces)
         return self._length
 

@@ -57,13 +57,15 @@ class Deduper(Stage[Any, Any]):
     def feed(self, items: list[Any], out: list[Any]) -> None:
         progress, first = self._progress, items[0]
         progress.received_at = self._stored_at or time.time()
-        writing_id = progress.evidence.writing_id
+        writing_id = (
+            None if progress.delivered.catching_up or not progress.drops_repeats else progress.evidence.writing_id
+        )
         for item in items:
             if type(item) is not TextDelta or item.id != writing_id:
                 writing_id = None
                 break
         try:
-            if writing_id is not None and progress.drops_repeats and not progress.delivered.catching_up:
+            if writing_id is not None:
                 progress.delivered.admit(items, out)  # as in most reads, a part only goes on, which proves nothing new
             elif not isinstance(first, Chunk):
                 self._admit_frames(items, out)
@@ -76,7 +78,7 @@ class Deduper(Stage[Any, Any]):
                 self.log = None
             if progress.dialect.translator and out and isinstance(first, Chunk):
                 self._translate(out)
-        if progress.evidence.ending.over:
+        if writing_id is None and progress.evidence.ending.over:
             self._finish_if_live()
 
     def hear(self, notice: Notice, out: list[Any]) -> None:

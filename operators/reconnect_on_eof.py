@@ -89,7 +89,7 @@ class _Reconnector(abc.DisposableBase, Generic[T]):
         if self._close_timer:
             self._cancel_close_timer()
         self._receiver.on_next(items)
-        if self._progress.evidence.ending.closing:
+        if (evidence := self._progress.evidence).writing_id is None and evidence.ending.closing:
             self._close_soon()
 
     def _close_soon(self) -> None:

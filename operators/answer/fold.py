@@ -10,7 +10,6 @@ from ssepipe.operators.answer.citations.placing import text_with_marks
 from ssepipe.operators.answer.citations.sources import Source, Sources
 from ssepipe.operators.answer.citations.values import Mark
 from ssepipe.operators.answer.details import Details
-from ssepipe.operators.answer.message.parts import GrowingText
 from ssepipe.operators.answer.message.reducer import Reducer
 from ssepipe.operators.answer.message.values import ToolCall
 from ssepipe.operators.answer.result import Result
@@ -20,14 +19,9 @@ _MOST_PROBLEMS = 100
 
 
 class Fold:
-    __slots__ = (
-        "_details", "_fields", "_problems", "_report", "_sources", "_timeline", "reducer", "writing", "writing_id",
-    )  # fmt: skip
+    __slots__ = ("_details", "_fields", "_problems", "_report", "_sources", "_timeline", "reducer")
 
     def __init__(self, info: StreamInfo, details: Details, *, retires_ids: bool) -> None:
-        # The text part that the latest chunk extended. A delta that goes on with it needs only appending.
-        self.writing_id: str | None = None
-        self.writing = GrowingText()
         self._details, self._timeline = details, details.timeline
         self._problems: dict[str, None] = {}
         self._report = partial(_report, self._problems)
@@ -40,16 +34,13 @@ class Fold:
             if chunk.part < len(self.reducer.texts):  # else an operator in between dropped its part
                 self.reducer.texts[chunk.part].marks.append(chunk)
             return
-        self.writing_id = None
         if type(chunk) is c.TextEnd and chunk.citations and chunk.counted_in is None:
             chunk.counted_in = self.reducer.open_text(chunk.id)
         self.reducer.apply(chunk)
         self._details.see(chunk)
         self._timeline.see(chunk)
         if type(chunk) is c.TextDelta:
-            self.writing = self.reducer.open_part("text", chunk.id).text
             if chunk.delta:
-                self.writing_id = chunk.id
                 self._fields.setdefault("first_token_at", self._timeline.now)
         elif type(chunk) is Sources:
             self._sources |= {source.source_id: source for source in chunk.data.sources}

@@ -10,6 +10,7 @@ import attrs
 
 from ssepipe.operators.answer.citations.values import Cited
 from ssepipe.operators.answer.fold import Fold
+from ssepipe.operators.answer.message.parts import GrowingText
 from ssepipe.operators.answer.result import Result
 from ssepipe.operators.answer.timeline import Timeline
 from ssepipe.operators.chunks import Chunk, Event, Origin, Restarted, TextDelta
@@ -34,7 +35,8 @@ class Assembler:
 
     __slots__ = (
         "__dict__", "__weakref__",
-        "_ended_at", "_fold", "_in_step", "_own", "_renamed", "_timeline", "_types", "origin", "rename",
+        "_ended_at", "_fold", "_in_step", "_own", "_pieces", "_renamed", "_timeline", "_types", "_writing", "_writing_id",
+        "origin", "rename",
     )  # fmt: skip
 
     def __init__(self, dialect: Dialect | str | None = None, info: StreamInfo | None = None) -> None:
@@ -51,6 +53,10 @@ class Assembler:
         self._renamed: StreamInfo | None = None
         self._timeline = Timeline()
         self._fold: Fold | None = None  # made for the first chunk
+        # The text part that the latest chunk extended. A delta that goes on with it needs only appending.
+        self._writing_id: str | None = None
+        self._writing = GrowingText()
+        self._pieces = self._writing.pieces
         self._types: defaultdict[str, int] = defaultdict(int)
         self._ended_at: float | None = None
 
@@ -79,8 +85,7 @@ class Assembler:
 
     def feed(self, chunks: Iterable[Chunk]) -> None:
         """Add chunks, in their order."""
-        origin, fold = self.origin, self._fold
-        writing_id, pieces = (fold.writing_id, fold.writing.pieces) if fold else (None, [])
+        origin, writing_id, pieces = self.origin, self._writing_id, self._pieces
         for chunk in chunks:
             if (
                 type(chunk) is TextDelta
@@ -89,18 +94,19 @@ class Assembler:
                 and chunk.provider_metadata is None
             ):
                 pieces.append(chunk.delta)
-            elif type(chunk) is Cited and fold and chunk.origin is origin:  # the next most common
+            elif type(chunk) is Cited and self._fold and chunk.origin is origin:  # the next most common
                 self._types[Cited.type] += 1
-                fold.add(chunk)
+                self._fold.add(chunk)
             else:
-                fold = self._add(chunk)
-                origin, writing_id, pieces = self.origin, fold.writing_id, fold.writing.pieces
-        if fold:
+                self._add(chunk)
+                origin, writing_id, pieces = self.origin, self._writing_id, self._pieces
+        if self._fold:
             self._ended_at = origin.stored_at or origin.progress.received_at
             if len(pieces) > _MOST_PIECES:
-                fold.writing.compact()
+                self._writing.compact()
 
-    def _add(self, chunk: Chunk) -> Fold:
+    def _add(self, chunk: Chunk) -> None:
+        self._writing_id = None
         if type(chunk) is Event:
             raise UsageError("an Event is not a chunk yet: put translate() first")
         if (origin := chunk.origin) and origin is not self.origin:
@@ -115,7 +121,9 @@ class Assembler:
             self._withdraw()
         self._types[chunk.type] += 1
         (fold := self._fold or self.fold).add(chunk)
-        return fold
+        if type(chunk) is TextDelta and chunk.delta:
+            self._writing = fold.reducer.open_part("text", chunk.id).text
+            self._writing_id, self._pieces = chunk.id, self._writing.pieces
 
     def _withdraw(self) -> None:
         self._timeline.finish_all()

@@ -32,7 +32,7 @@ class Evidence:
         self.types: defaultdict[str, int] = defaultdict(int)  # of the chunks seen
         self.last_type = ""  # of the chunk that ended the answer, or else of the latest
         self._dialect = dialect
-        self.writing_id: str | None = None  # the id of the text part that the latest chunk extended
+        self.writing_id: str | None = None  # of the text part that goes on, unless the answer is closing or over
         self._known = False
         self._unknown_type: str | None = None
 
@@ -47,7 +47,7 @@ class Evidence:
             if self.ending.over:
                 self.writing_id = None
                 return next(at for at, each in enumerate(chunks, 1) if each is chunk)
-        self.writing_id = writing
+        self.writing_id = None if self.ending.closing else writing
         return len(chunks)
 
     def _see(self, chunk: Chunk) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
-from threading import get_ident
+from threading import current_thread, get_ident
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -22,27 +22,32 @@ _MOST_LISTS = 8
 
 
 class _Inbox(Generic[T]):
-    __slots__ = ("_loop", "_thread", "error", "gate", "lists", "stopped", "waiter")
+    """A list goes straight to a reader that waits. Otherwise it is queued."""
+
+    __slots__ = ("_loop", "_thread", "error", "gate", "is_full", "lists", "stopped", "waiter")
 
     def __init__(self) -> None:
         self.gate = Gate()
         self.lists: deque[list[T]] = deque()
-        self.stopped = False
+        self.stopped = self.is_full = False
         self.error: Exception | None = None
-        self.waiter: asyncio.Future[None] | None = None
+        self.waiter: asyncio.Future[list[T]] | None = None
         self._loop = asyncio.get_running_loop()
-        self._thread = get_ident()
+        self._thread = current_thread().ident
 
     def on_next(self, items: list[T]) -> None:
         """An empty list only wakes the reader."""
-        if items:
-            self.lists.append(items)
         if get_ident() != self._thread:  # a stock operator has moved to a thread
+            self.lists.append(items)
             self._loop.call_soon_threadsafe(self.on_next, [])
         elif self.waiter and not self.waiter.done():
-            self.waiter.set_result(None)
-        elif len(self.lists) >= _MOST_LISTS:
-            self.gate.hold(self)
+            self.waiter.set_result(items)
+        else:
+            if items:
+                self.lists.append(items)
+            if len(self.lists) >= _MOST_LISTS:
+                self.is_full = True
+                self.gate.hold(self)
 
     def on_error(self, error: Exception) -> None:
         self.error = error
@@ -61,19 +66,22 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
     subscription = connect(source, inbox, context)
     try:
         while True:
-            while inbox.lists:
+            if inbox.lists:
                 items = inbox.lists.popleft()
-                if whole_lists:
-                    yield items  # type: ignore[misc]
-                else:
-                    for item in items:
-                        yield item
-            if inbox.stopped:
+            elif inbox.stopped:
                 break
-            inbox.waiter = asyncio.Future(loop=loop)
-            if not inbox.gate.is_open:
+            elif inbox.is_full:
+                inbox.is_full = False
                 inbox.gate.release(inbox)
-            await inbox.waiter
+                continue
+            else:
+                inbox.waiter = asyncio.Future(loop=loop)
+                items = await inbox.waiter
+            if not whole_lists:
+                for item in items:
+                    yield item
+            elif items:
+                yield items  # type: ignore[misc]
     except asyncio.CancelledError:
         with brief_interrupt():  # not around the loop, where it would cost something for each token
             raise

@@ -145,10 +145,12 @@ class Body(asyncio.Protocol):
             self._finish(Dropped("the connection broke"))
         elif content._eof:
             self._finish(None)
+        elif self._transport:
+            return
         elif self._lost == [None]:  # in good order, which ends a body that has no other delimiter
             self._aiohttp.connection_lost(self._lost.pop())
             self._drain()
-        elif self._transport is None:
+        else:
             self._finish(Dropped("the connection broke"))
 
     def _through_reader(self, data: bytes) -> bytes:

@@ -131,7 +131,7 @@ class PipedRun(Run):
             self.assembler, self.has_chunks = Assembler(info=self.progress.info), True
             self.assembler.origin.progress.ending.outcome = Outcome(Status.COMPLETED)
         self.sinks.put("answer", items, time.time())
-        self.deliver(items)
+        self._deliver(items)
         return False
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from enum import IntEnum, auto
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 from reactivex.scheduler.eventloop import AsyncIOScheduler
@@ -18,7 +18,7 @@ from ssepipe.operators.core import notices
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.notices import Internal, Notice, Reconnecting, Responded
-from ssepipe.operators.core.stage import Stage, Tap, connect, lift
+from ssepipe.operators.core.stage import Receiver, Stage, Tap, connect, lift
 from ssepipe.operators.core.tasks import finish
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
@@ -48,11 +48,16 @@ class Phase(IntEnum):
     DONE = auto()
 
 
+class Audience(Protocol):
+    def hear(self, notice: Notice) -> None: ...
+    def drop(self, receiver: Receiver[Chunk], error: Exception) -> None: ...
+
+
 class Run:
     __slots__ = (
         "_error", "_has_read", "_has_text", "_result", "_sink_error", "_stop_cause", "_stopping", "assembler",
-        "deliver", "downstream_sinks", "failure", "gate", "has_chunks", "history", "notify", "phase", "prepare",
-        "progress", "sinks", "spec",
+        "audience", "downstream_sinks", "failure", "gate", "has_chunks", "has_sinks", "history", "phase", "prepare",
+        "progress", "receivers", "sinks", "spec",
     )  # fmt: skip
 
     def __init__(self, spec: StreamSpec) -> None:
@@ -62,8 +67,9 @@ class Run:
         self.sinks = SinkGroup()
         self.has_chunks = False
         self.history: History | None = spec.source.history if isinstance(spec.source, Restored) else None
-        self.deliver: Callable[[list[Chunk]], None] = _ignore
-        self.notify: Callable[[Notice], None] = _ignore
+        self.has_sinks = False  # or keeps its chunks for them
+        self.receivers: tuple[Receiver[Chunk], ...] = ()  # replaced, not changed, since one may leave in a delivery
+        self.audience: Audience | None = None
         # A client's own step before the sinks open. It may wait, look into the stores, and update the info.
         self.prepare: Callable[[Run], Awaitable[None]] | None = None
         self.downstream_sinks: tuple[Any, ...] = ()  # those of a pipeline that starts from this stream
@@ -125,9 +131,8 @@ class Run:
             _log_end(self.snapshot(), self.failure)
         self.failure = self._with_result(self._sink_error) or self.failure
         # No reference cycle is left, so that a stream is freed as soon as it is dropped.
-        self.deliver = self.notify = _ignore
         self.progress.is_unlogged = self.progress.result_only = bool
-        self.prepare = None
+        self.prepare = self.audience = None
 
     def _with_result(self, error: SinkError | None) -> SinkError | None:
         if error:
@@ -136,8 +141,12 @@ class Run:
 
     # Sinks
 
+    def keep_chunks(self) -> None:
+        self.has_sinks, self.sinks.kept = True, self.sinks.kept or {"log": [], "answer": []}
+
     def add_sinks(self, sinks: list[Any]) -> None:
         """Only those that come before the request can be resumed from."""
+        self.has_sinks |= bool(sinks)
         if (writers := self.sinks.add(sinks, self)) and self.phase > Phase.OPENING:
             self.sinks.open_late(writers, repeatable=self.spec.repeatable)
 
@@ -244,18 +253,16 @@ class Run:
         return deduper
 
     def _is_unlogged(self) -> bool:
-        return not (self.sinks.writers or self.sinks.kept)
+        return not self.has_sinks
 
     def _wants_result_only(self) -> bool:
-        return self.gate.may_delay > 0 and self._is_unlogged()
+        return self.gate.may_delay > 0 and not self.has_sinks
 
     def _see_log(self, chunks: list[Chunk]) -> bool:
         """Returns whether anybody wants the log."""
         self.has_chunks = True
-        if self.sinks.writers or self.sinks.kept:
-            self.sinks.put("log", chunks, self.progress.received_at)
-            return True
-        return False  # a sink that comes now has missed chunks, and is refused
+        self.sinks.put("log", chunks, self.progress.received_at)
+        return self.has_sinks  # one that comes now has missed chunks, and is refused
 
     def _see_wire(self, items: list[Any]) -> None:
         self.sinks.put("wire", items, time.time())
@@ -266,11 +273,19 @@ class Run:
         except Exception as error:  # a stock Rx source would only log it, and never end
             self.on_error(error)
             return
-        if self.sinks.writers or self.sinks.kept:
+        if self.has_sinks:
             self.sinks.put("answer", chunks, self.progress.received_at)
             if self.sinks.meters and not self._has_text:
                 self._time_first_token(chunks)
-        self.deliver(chunks)
+        self._deliver(chunks)
+
+    def _deliver(self, chunks: list[Chunk]) -> None:
+        for receiver in self.receivers:
+            try:
+                receiver.on_next(chunks)
+            except Exception as error:  # one subscriber's fault must not cost the others their answer
+                assert self.audience
+                self.audience.drop(receiver, error)
 
     def _time_first_token(self, chunks: list[Chunk]) -> None:
         if first := next((chunk for chunk in chunks if type(chunk) is TextDelta and chunk.delta), None):
@@ -298,14 +313,10 @@ class Run:
                     writer.flush_now()
         if isinstance(notice, Reconnecting):
             self.sinks.measure("reconnects", 1)
-        if not isinstance(notice, Internal):
-            self.notify(notice)
-        elif notice == notices.Restoring(None):
-            self.notify(notices.Restored())
-
-
-def _ignore(_: object) -> None:
-    pass
+        if self.audience and not isinstance(notice, Internal):
+            self.audience.hear(notice)
+        elif self.audience and notice == notices.Restoring(None):
+            self.audience.hear(notices.Restored())
 
 
 def _described_anew(stored: StreamInfo, new: StreamInfo) -> StreamInfo:

@@ -28,7 +28,7 @@ _GONE_BY = "chunks have gone by: consume the stream earlier, or open it with kee
 
 
 class SharedRun:
-    __slots__ = ("_receivers", "_subscribers", "_waiters", "_when_done", "ended", "run", "task", "watchers")
+    __slots__ = ("_subscribers", "_waiters", "_when_done", "ended", "run", "task", "watchers")
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -36,10 +36,9 @@ class SharedRun:
         self.ended: Run | None = None  # `run` once it is done, or a pipeline's that found the answer in a store
         self.watchers: list[Callable[[Notice], None]] = []
         self._subscribers: dict[int, Context] = {}  # by the receiver's `id`: a user's stage may be unhashable
-        self._receivers: tuple[Receiver[Chunk], ...] = ()  # replaced, not changed, since one may leave in a delivery
-        self._waiters: set[object] = set()
+        self._waiters = 0
         self._when_done: list[Callable[[Result], None]] = []
-        run.deliver, run.notify = self._deliver, self._notify
+        run.audience = self
 
     @property
     def has_consumers(self) -> bool:
@@ -96,7 +95,7 @@ class SharedRun:
         callbacks, self._when_done = self._when_done, []
         for callback in callbacks:
             _guarded(callback, run.snapshot())
-        receivers, self._receivers, self._subscribers = self._receivers, (), {}
+        receivers, self.run.receivers, self._subscribers = self.run.receivers, (), {}
         for receiver in receivers:
             _guarded(self._tell_end, receiver)
 
@@ -156,12 +155,12 @@ class SharedRun:
         for context in self._subscribers.values():
             if context.gate.consumer in callers:  # its loop cannot go on until this returns
                 self.run.gate.unfollow(context.gate)
-        self._waiters.add(waiter := object())
+        self._waiters += 1
         task = self.start()
         try:
             await asyncio.shield(task)
         finally:
-            self._waiters.remove(waiter)
+            self._waiters -= 1
             if not task.done() and self._stop_if_unwanted():
                 await asyncio.wait([task])  # cancelled: the sinks still get what has arrived
 
@@ -197,7 +196,7 @@ class SharedRun:
             self._tell_end(receiver)
             return Disposable()
         self._subscribers[id(receiver)] = context
-        self._receivers += (receiver,)
+        self.run.receivers += (receiver,)
         self.run.gate.follow(context.gate)
         return Disposable(partial(self._leave_on, self.start().get_loop(), receiver))
 
@@ -215,20 +214,16 @@ class SharedRun:
 
     def _leave(self, receiver: Receiver[Chunk]) -> None:
         if context := self._subscribers.pop(id(receiver), None):
-            self._receivers = tuple(other for other in self._receivers if other is not receiver)
+            self.run.receivers = tuple(other for other in self.run.receivers if other is not receiver)
             self.run.gate.unfollow(context.gate)
             if self._stop_if_unwanted() and self.task:
                 context.tasks.add(self.task)
 
-    def _deliver(self, chunks: list[Chunk]) -> None:
-        for receiver in self._receivers:
-            try:
-                receiver.on_next(chunks)
-            except Exception as error:  # one subscriber's fault must not cost the others their answer
-                self._leave(receiver)
-                asyncio.get_running_loop().call_soon(receiver.on_error, error)
+    def drop(self, receiver: Receiver[Chunk], error: Exception) -> None:
+        self._leave(receiver)
+        asyncio.get_running_loop().call_soon(receiver.on_error, error)
 
-    def _notify(self, notice: Notice) -> None:
+    def hear(self, notice: Notice) -> None:
         for watcher in self.watchers:
             _guarded(watcher, notice)
         for context in list(self._subscribers.values()):

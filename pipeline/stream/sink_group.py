@@ -33,9 +33,6 @@ class SinkGroup:
     def wants(self, wanted: str) -> bool:
         return any(writer.wants == wanted for writer in self.writers)
 
-    def keep_chunks(self) -> None:
-        self.kept = self.kept or {"log": [], "answer": []}
-
     def kept_log(self) -> list[Entry] | None:
         if self.kept is None:
             return None

@@ -30,7 +30,7 @@ class Stream(Pipe[Chunk]):
         self._shared = source if isinstance(source, SharedRun) else SharedRun(Run(source))
         super().__init__(self._shared.subscribe)
         if keep_chunks:
-            self._shared.run.sinks.keep_chunks()
+            self._shared.run.keep_chunks()
 
     @staticmethod
     def of_chunks(chunks: Observable[Chunk], *, keep_chunks: bool = False) -> "Stream":
@@ -106,7 +106,7 @@ class Stream(Pipe[Chunk]):
     async def _result_with(self, table: str, check: bool) -> Result:
         # A misspelt name is refused here, before the question is sent.
         if table_named(table) is CHUNKS and not self._shared.run.has_chunks:
-            self._shared.run.sinks.keep_chunks()
+            self._shared.run.keep_chunks()
         return await self.result(check=check)
 
     async def connected(self) -> Ids:

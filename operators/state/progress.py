@@ -92,7 +92,8 @@ class Progress:
         self.dialect = dialect
         if dialect is not PLAIN:
             self.update(dialect=dialect.name)
-        self.learn(Ids.in_headers(self._headers or {}, dialect.id_headers), compare=False)
+        if self._headers:
+            self.learn(Ids.in_headers(self._headers, dialect.id_headers), compare=False)
         self._start_over(trusted=self.info.began is True)
 
     def restore(self, stored: StreamInfo) -> None:
@@ -194,8 +195,9 @@ class Progress:
 
     def update(self, **changes: Any) -> None:
         """`info` stays the same object while nothing changes, which spares stores a write."""
-        if any(getattr(self.info, name) != value for name, value in changes.items()):
-            self.info = attrs.evolve(self.info, **changes)
+        for name, value in changes.items():
+            if getattr(self.info, name) != value:
+                self.info = attrs.evolve(self.info, **changes)
 
     def close(self, error: Exception | None) -> None:
         """Note that the stream has stopped, and why."""

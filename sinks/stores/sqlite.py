@@ -1,5 +1,6 @@
 """SQLite, the store that needs no extra."""
 
+import math
 import os
 import sqlite3
 from collections.abc import Collection, Mapping, Sequence
@@ -90,12 +91,10 @@ class _Connection(LocalDatabase[sqlite3.Connection]):
         return super().inspect()
 
     def insert_columns(self, table: Table, columns: Columns) -> None:
-        """Many rows to a statement, and no column that is all null: each step and each null costs as much as a row."""
-        filled = {name: cells for name, cells in zip(table.names, columns, strict=True) if _has_value(cells)}
-        insert, row = (
-            f"INSERT INTO {table.name} ({column_list(list(filled))}) VALUES ",
-            f"({placeholders(len(filled))})",
-        )
+        """Many rows to a statement, and no column that is all null: each step costs as much as a row."""
+        filled = {name: bound for name, cells in zip(table.names, columns, strict=True) if (bound := _to_bind(cells))}
+        insert = f"INSERT INTO {table.name} ({column_list(list(filled))}) VALUES "
+        row = f"({placeholders(len(filled))})"
         cells, together = chain.from_iterable(zip(*filled.values(), strict=True)), _MOST_PARAMETERS // len(filled)
         statements, rest = divmod(len(columns[0]), together)
         with self._db() as db:
@@ -116,8 +115,11 @@ class _Connection(LocalDatabase[sqlite3.Connection]):
             raise Locked(LOCKED)
 
 
-def _has_value(cells: Sequence[Any]) -> bool:
-    return cells[0] is not None or cells.count(None) < len(cells)
+def _to_bind(cells: Sequence[Any]) -> Sequence[Any]:
+    """Nothing if all are null. SQLite stores NaN as null, and Python binds that many times as fast as None."""
+    if cells[0] is not None and cells[-1] is not None:
+        return cells
+    return [math.nan if cell is None else cell for cell in cells] if cells.count(None) < len(cells) else ()
 
 
 def _reading_mode(path: str) -> str:

@@ -17,6 +17,7 @@ from ssepipe.operators.dialects.novo.misfits import well_typed
 from ssepipe.operators.dialects.novo.state import Pause, RunState, UserTurn
 from ssepipe.operators.dialects.novo.timing import instant
 from ssepipe.operators.dialects.novo.vocabulary import RunStatus, StepStatus
+from ssepipe.operators.values.info import Ids
 
 if TYPE_CHECKING:
     from ssepipe.operators.answer.result import Result
@@ -57,11 +58,8 @@ class RunFold(Details):
         state, ids = self.state, result.info.ids
         meta = state.meta or p.Meta()
         # A capture may have no headers.
-        ids = attrs.evolve(
-            ids,
-            run_id=ids.run_id or meta.run_id or meta.root_run_id,
-            thread_id=ids.thread_id or meta.thread_id,
-            agent_id=ids.agent_id or meta.agent_id,
+        ids = ids.filled_from(
+            Ids(run_id=meta.run_id or meta.root_run_id, thread_id=meta.thread_id, agent_id=meta.agent_id)
         )
         created = instant(meta.created_at)
         return {
@@ -72,7 +70,7 @@ class RunFold(Details):
             "usage": state.usage,
             "turns": list(state.turns),
             "finish_reason": state.turns[-1].model_finish_reason if state.turns else None,
-            "info": attrs.evolve(result.info, ids=ids),
+            "info": result.info if ids is result.info.ids else attrs.evolve(result.info, ids=ids),
         }
 
     def _see_data(self, chunk: DataChunk) -> None:
@@ -182,8 +180,8 @@ class RunFold(Details):
 
     def _end(self, verdict: p.Verdict) -> None:
         self.timeline.finish_all()
-        self._change(status=verdict.status, terminal_reason=verdict.terminal_reason, error=verdict.error, ended=True)
-        self._change(paused=False, progress=None, worker_progress=HashTrieMap())
+        quiet = {"paused": False, "progress": None, "worker_progress": HashTrieMap(), "ended": True}
+        self._change(status=verdict.status, terminal_reason=verdict.terminal_reason, error=verdict.error, **quiet)
 
     def _get(self, name: str, key: str | None) -> Any:
         index = self._indexes.get((name, key))

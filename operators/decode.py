@@ -12,7 +12,7 @@ from ssepipe.operators.answer.citations.keeper import CitationKeeper
 from ssepipe.operators.chunks import Chunk, Data, Event, Origin, Restarted, TextDelta, Unknown
 from ssepipe.operators.chunks.structuring import STRUCTURE_ERRORS, DecisiveMisfit, build, strict_builder
 from ssepipe.operators.core.context import Context
-from ssepipe.operators.core.frame import DONE, Frame
+from ssepipe.operators.core.frame import DONE, Frame, Joined
 from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responded, Restoring
 from ssepipe.operators.core.stage import Operator, Receiver, Stage, lift, operator
 from ssepipe.operators.dedupe_by_cursor import Deduper
@@ -20,7 +20,6 @@ from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.delta_runs import joined_deltas, joining_translator
 from ssepipe.operators.protocol.dialect import PLAIN, Dialect
 from ssepipe.operators.protocol.translator import DONE_EVENT
-from ssepipe.operators.state.dedupe.by_replay import Joined
 from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.values import json_text
 from ssepipe.operators.values.errors import LimitExceeded, ProtocolError
@@ -74,16 +73,15 @@ class _Decoder(Stage[Frame, Chunk]):
             self._adopt(registry.recognise(notice.headers, []) or PLAIN)
 
     def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True) -> None:
-        progress = self._progress
-        if may_join and len(frames) > 2:
+        progress, origin, is_stock = self._progress, self._origin, self._is_stock
+        echoes_ids = progress.dialect.resumes == "id"  # as they are spelt, leading zeros included
+        if len(frames) > 2 and may_join:
             if self._joining and progress.is_unlogged():
-                for run in joined_deltas(frames, self._joining, self._origin):
+                for run in joined_deltas(frames, self._joining, origin):
                     out.append(run) if isinstance(run, Event) else self.feed(run, out, may_join=False)
                 return
-            if self._is_stock and progress.result_only() and progress.delivered.takes_joined(frames):
+            if is_stock and not echoes_ids and progress.result_only() and progress.delivered.takes_joined(frames):
                 frames = self._join(frames, out)
-        origin, is_stock = self._origin, self._is_stock
-        echoes_ids = progress.dialect.resumes == "id"  # as they are spelt, leading zeros included
         for frame in frames:
             try:
                 plain = _read_delta(frame.payload) if is_stock else None
@@ -101,12 +99,11 @@ class _Decoder(Stage[Frame, Chunk]):
             out.append(chunk)
 
     def _join(self, frames: list[Frame], out: list[Chunk]) -> list[Frame]:
-        """When only the `Result` is wanted, neighbouring deltas become one chunk, which spares every later stage.
+        """When nobody will see single chunks, neighbouring deltas become one chunk, which spares every later stage.
 
         Returns the frames that follow one without a chunk, such as `[DONE]`, after which deltas may be repeats.
         """
-        payloads = [frame.payload for frame in frames]
-        deltas, start = map(_read_delta, payloads), 0
+        deltas, start = map(_read_delta, [frame.payload for frame in frames]), 0
         while True:
             run: list[_Delta] = []
             try:  # noqa: SIM105 (`suppress` takes longer than the chunk that follows)
@@ -121,7 +118,7 @@ class _Decoder(Stage[Frame, Chunk]):
                 else:
                     chunk = TextDelta(part_id, "".join(texts), cursor=frames[stop - 1].cursor, origin=self._origin)
                     chunk.payload = joined = Joined()
-                    joined.originals = payloads[start:stop]
+                    joined.frames = frames[start:stop]
                     out.append(chunk)
             start = stop + 1
             if stop == len(frames) or not self._decode(frames[stop], out):

@@ -22,7 +22,7 @@ _MOST_DIGITS = 4300  # Python refuses to convert more
 # How nearly all frames are laid out, by whether they have a name and an id. Anything else swallows the rest.
 _USUAL = {
     (named, numbered): re.compile(
-        rb"event: (.*)\n" * named + rb"id: ([1-9][0-9]{0,17}|0)\n" * numbered + rb"data: (.*)\n\n|(?s:.+)"
+        rb"event: (.*)\n" * named + rb"id: ([1-9][0-9]{0,17}|0)\n" * numbered + rb"data: (.*)\n\n|((?s:.+))"
     )
     for named in (False, True)
     for numbered in (False, True)
@@ -81,20 +81,17 @@ class _Framer(Stage[bytes, Frame]):
         """Takes at once all the frames up to the first that is not laid out in one usual way. Returns the rest."""
         named = block.startswith(b"event:")
         numbered = block.startswith(b"id:", block.find(b"\n") + 1 if named else 0)
-        found, step = _USUAL[named, numbered].split(block), 2 + named + numbered
-        rest = b""
-        if found[-2] is None:
+        found, step = _USUAL[named, numbered].split(block), 3 + named + numbered
+        if rest := found[-2] or b"":
             del found[-step:]
-            if not (usual := len(found) // step):
-                return block
-            rest = block.split(b"\n\n", usual)[-1]
-        payloads = found[step - 1 :: step]
+        if not (payloads := found[step - 2 :: step]):
+            return rest
         events: Iterable[Any] = repeat("message")
         if named:
             names = {name: name.decode("utf-8", "replace") or "message" for name in set(found[1::step])}
             events = map(names.get, found[1::step])
         if numbered:
-            ids = found[step - 2 :: step]
+            ids = found[step - 3 :: step]
             cursors = _parse_cursors(b"[%b]" % b",".join(ids))  # in half the time of `int`
             out += map(Frame, payloads, cursors, events, ids, ids, count(self._count + 1))
         else:

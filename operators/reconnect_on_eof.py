@@ -15,8 +15,6 @@ from ssepipe.operators.protocol.dialect import PLAIN, Dialect
 from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.state.reconnect_policy import ReconnectPolicy
 from ssepipe.operators.state.request_state import RequestEvent
-from ssepipe.operators.state.retry_budget import Attempt
-from ssepipe.operators.values.errors import StreamError
 from ssepipe.operators.values.limits import LIMITS, Limits
 from ssepipe.operators.values.retry import RETRY, Retry
 
@@ -26,8 +24,8 @@ _CLOSING_WAIT = 1.0  # seconds for a response to end by itself, once it has said
 
 class _Reconnector(abc.DisposableBase, Generic[T]):
     __slots__ = (
-        "_close_timer", "_connected_at", "_connection", "_context", "_policy", "_progress", "_receiver", "_responded",
-        "_source", "_subscription",
+        "_close_timer", "_connection", "_context", "_policy", "_progress", "_receiver", "_responded", "_source",
+        "_subscription",
     )  # fmt: skip
 
     def __init__(
@@ -40,8 +38,6 @@ class _Reconnector(abc.DisposableBase, Generic[T]):
     ) -> None:
         self._source, self._receiver, self._context = source, receiver, context
         self._progress, self._policy = progress, policy
-        self._connected_at: float | None = None
-        self._responded = False
         self._close_timer: abc.DisposableBase | None = None
         self._subscription = SerialDisposable()
 
@@ -60,9 +56,9 @@ class _Reconnector(abc.DisposableBase, Generic[T]):
         return self._context.now.timestamp()
 
     def _connect(self, *_: object) -> None:
-        self._connected_at, self._responded = self._now(), False
         policy = self._policy
         self._connection = Connection(policy.next_request, self._progress.position().last_event_id, policy.is_transient)
+        self._connection.began_at, self._responded = self._now(), False
         upstream = attrs.evolve(self._context, notify=self._hear, connection=self._connection)
         # Registered first, since a source can end before `connect` returns.
         self._subscription.disposable = current = SingleAssignmentDisposable()
@@ -70,11 +66,11 @@ class _Reconnector(abc.DisposableBase, Generic[T]):
 
     def _hear(self, notice: Notice) -> None:
         if isinstance(notice, Responded) and notice.accepted:
-            self._connected_at = self._now()
+            self._connection.began_at = self._now()
             self._accept(notice)
             return
         if isinstance(notice, Requesting):  # waiting for a response is not being connected
-            self._connected_at = None
+            self._connection.began_at = None
         self._context.notify(notice)
         if isinstance(notice, Done):
             self._close_soon()
@@ -116,8 +112,9 @@ class _Reconnector(abc.DisposableBase, Generic[T]):
         self._cancel_close_timer()
         if self._subscription.is_disposed:
             return
+        self._connection.ended_at = self._now()
         try:
-            again = self._next_step(error)
+            again = self._policy.after(error, self._connection)
         except Exception as final:
             self._receiver.on_error(final)
             return
@@ -132,18 +129,6 @@ class _Reconnector(abc.DisposableBase, Generic[T]):
         waiting.disposable = (
             context.schedule_relative(delay, self._connect) if delay else context.schedule(self._connect)
         )
-
-    def _next_step(self, error: Exception | None) -> tuple[StreamError, float] | None:
-        progress, connection, now = self._progress, self._connection, self._now()
-        if connection.is_shared:  # a client's stream, which has done its own reconnecting
-            if error:
-                raise error
-            return None
-        if progress.dialect.resumes == "id" and connection.ended_with_id is not None:
-            progress.delivered.last_event_id = connection.ended_with_id  # an `id:` counts even without data
-        lived = 0 if self._connected_at is None else now - self._connected_at
-        attempt = Attempt(ended_at=now, lived=lived, had_keepalive=connection.had_keepalive, retry=connection.retry)
-        return self._policy.after(error, attempt)
 
 
 def reconnect_on_eof(

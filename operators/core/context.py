@@ -35,6 +35,8 @@ class Connection:
     ended_with_id: str | None = None  # the latest `id:` line, if there was one
     retry: float | None = None  # seconds, from a `retry:` line
     had_keepalive: bool = False
+    began_at: float | None = None  # seconds, on the scheduler's clock; None while it waits for a response
+    ended_at: float = 0.0
     is_shared: bool = False  # the source is a running `Stream`, which subscribing again would not reconnect
 
 

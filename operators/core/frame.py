@@ -55,5 +55,11 @@ class Frame(msgspec.Struct, gc=False):
         return f"Frame(event={self.event!r}, data={self.data!r}, id={self.id!r})"
 
 
+class Joined(bytes):
+    """The empty payload of a chunk that stands for the deltas of several frames. They have no ids but cursors."""
+
+    frames: list[Frame]
+
+
 def _text(raw: bytes) -> str:
     return raw.decode("utf-8", "replace")

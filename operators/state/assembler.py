@@ -35,8 +35,8 @@ class Assembler:
 
     __slots__ = (
         "__dict__", "__weakref__",
-        "_ended_at", "_fold", "_in_step", "_own", "_pieces", "_renamed", "_timeline", "_types", "_writing", "_writing_id",
-        "origin", "rename",
+        "_ended_at", "_fold", "_in_step", "_own", "_pieces", "_renamed", "_timeline", "_types", "_writing",
+        "_writing_id", "origin", "rename",
     )  # fmt: skip
 
     def __init__(self, dialect: Dialect | str | None = None, info: StreamInfo | None = None) -> None:

@@ -1,9 +1,10 @@
 """Decides what follows the end of a connection: which request, when, or which error."""
 
+from ssepipe.operators.core.context import Connection
 from ssepipe.operators.protocol.dialect import PLAIN, Recovery
 from ssepipe.operators.state.progress import Progress
 from ssepipe.operators.state.request_state import RequestEvent, RequestState
-from ssepipe.operators.state.retry_budget import Attempt, RetryBudget
+from ssepipe.operators.state.retry_budget import RetryBudget
 from ssepipe.operators.values.errors import (
     KEY_REFUSED,
     Dropped,
@@ -60,9 +61,15 @@ class ReconnectPolicy:
         recover = self._progress.dialect.recover
         return not refusal.permanent and (self._opening is None or recover(refusal, self._opening) is Recovery.RETRY)
 
-    def after(self, error: Exception | None, attempt: Attempt) -> tuple[StreamError, float] | None:
+    def after(self, error: Exception | None, connection: Connection) -> tuple[StreamError, float] | None:
         """Return why and when to connect again, or None if there is no more to fetch. Raise to give up."""
         progress = self._progress
+        if connection.is_shared:  # a client's stream, which has done its own reconnecting
+            if error:
+                raise error
+            return None
+        if progress.dialect.resumes == "id" and connection.ended_with_id is not None:
+            progress.delivered.last_event_id = connection.ended_with_id  # an `id:` counts even without data
         if self._opening is None and isinstance(error, ConnectionError | TimeoutError):
             error = Dropped(f"the source raised {type(error).__name__}")
         if error is not None and not isinstance(error, Dropped | Refused | Unreachable):
@@ -77,12 +84,12 @@ class ReconnectPolicy:
         reached = 0 if self.asking_again else progress.delivered.count - progress.delivered.empty
         # A service that was never reached is more likely a wrong address than an outage.
         outlasts = progress.dialect.durable and (self._begun or not isinstance(cause, Unreachable))
-        delay = self._budget.spend(cause, attempt, reached, rides_out_outages=outlasts)
+        delay = self._budget.spend(cause, connection, reached, rides_out_outages=outlasts)
         if delay is None:
             raise self._given_up(cause, f"gave up after {self._budget.failures} more attempts")
         if error is None and self._budget.failures >= _IDLE_CONNECTIONS:
             self._fall_back()
-        self._retry_hint = self._retry_hint if attempt.retry is None else attempt.retry
+        self._retry_hint = self._retry_hint if connection.retry is None else connection.retry
         wait = max(self._retry_hint, (isinstance(cause, Refused) and cause.retry_after) or 0)
         if wait > self._limits.retry_after:
             limit = f"the service asks for a wait of {wait:,.0f} s, past the limit (retry_after)"

@@ -1,21 +1,10 @@
 """How long to wait before the next connection, and when to give up."""
 
-import attrs
-
+from ssepipe.operators.core.context import Connection
 from ssepipe.operators.values.errors import Dropped, StreamError
 from ssepipe.operators.values.retry import Retry
 
 _BURST = 10  # connections that may follow each other at once
-
-
-@attrs.frozen(kw_only=True)
-class Attempt:
-    """A connection that has ended."""
-
-    ended_at: float  # seconds, on the scheduler's clock
-    lived: float
-    had_keepalive: bool
-    retry: float | None  # what its `retry:` line asked for
 
 
 class RetryBudget:
@@ -28,14 +17,17 @@ class RetryBudget:
         self._down_since: float | None = None
         self._paced_until = float("-inf")  # when the connections so far would have been started at the steady rate
 
-    def spend(self, cause: StreamError, attempt: Attempt, reached: int, *, rides_out_outages: bool) -> float | None:
+    def spend(
+        self, cause: StreamError, connection: Connection, reached: int, *, rides_out_outages: bool
+    ) -> float | None:
         """Seconds to wait, or None to give up."""
-        retry, now = self._retry, attempt.ended_at
+        retry, now = self._retry, connection.ended_at
         progressed, self._furthest = reached > self._furthest, max(reached, self._furthest)
-        healthy = attempt.lived - (cause.silence if isinstance(cause, Dropped) else 0) >= retry.healthy_after
+        lived = 0 if connection.began_at is None else now - connection.began_at
+        healthy = lived - (cause.silence if isinstance(cause, Dropped) else 0) >= retry.healthy_after
         if progressed or healthy:
             self.failures = 0
-        if progressed or healthy or attempt.had_keepalive or self._down_since is None:
+        if progressed or healthy or connection.had_keepalive or self._down_since is None:
             self._down_since = now
         if retry.attempts is None and rides_out_outages:
             if now - self._down_since >= retry.outage:

@@ -82,6 +82,7 @@ async def pull(source: Observable[T], consumer: object, *, whole_lists: bool = F
                     yield item
             elif items:
                 yield items  # type: ignore[misc]
+            del items  # now, while it is in the processor's cache
     except asyncio.CancelledError:
         with brief_interrupt():  # not around the loop, where it would cost something for each token
             raise

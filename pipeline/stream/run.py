@@ -256,7 +256,7 @@ class Run:
         return not self.has_sinks
 
     def _wants_result_only(self) -> bool:
-        return self.gate.may_delay > 0 and not self.has_sinks
+        return self.gate.may_delay > 0 and self.sinks.takes_joined()
 
     def _see_log(self, chunks: list[Chunk]) -> bool:
         """Returns whether anybody wants the log."""

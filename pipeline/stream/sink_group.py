@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 from ssepipe.operators.answer.result import Result
@@ -15,7 +14,6 @@ from ssepipe.sinks.base import Measure, Meter
 from ssepipe.sinks.writing.writer import State, Writer, Written, name_of
 from ssepipe.stream.resume import conflict
 
-_payload = attrgetter("payload")
 # With `keep_chunks`: each read's chunks and their time, for sinks and subscribers that come late.
 Kept = dict[str, list[tuple[list[Chunk], float]]]
 
@@ -33,6 +31,9 @@ class SinkGroup:
     def wants(self, wanted: str) -> bool:
         return any(writer.wants == wanted for writer in self.writers)
 
+    def takes_joined(self) -> bool:
+        return not self.kept and all(writer.slim and writer.wants == "log" for writer in self.writers)
+
     def kept_log(self) -> list[Entry] | None:
         if self.kept is None:
             return None
@@ -45,13 +46,13 @@ class SinkGroup:
         self.meters += tuple(writer for writer in added if isinstance(writer.sink, Meter))
         for writer in added:
             for chunks, at in self.kept.get(writer.wants, ()) if self.kept else ():
-                writer.put(chunks, _size(chunks), at)
+                writer.put(chunks, at)
         return added
 
     def put(self, wanted: str, items: list[Any], at: float) -> None:
         for writer in self.writers:
             if writer.wants == wanted:
-                writer.put(items, _size(items), at)
+                writer.put(items, at)
         if self.kept and wanted in self.kept:
             self.kept[wanted].append((items, at))
 
@@ -120,9 +121,3 @@ class SinkGroup:
 def _opening_order(writer: Writer) -> tuple[bool, str]:
     """Stores lock the stream. Taking them first, and by name, keeps two processes from waiting for each other."""
     return not writer.is_store, name_of(writer.sink) if writer.is_store else ""
-
-
-def _size(items: list[Any]) -> int:
-    if isinstance(items[0], Chunk):
-        return sum(map(len, map(_payload, items)))
-    return sum(map(len, items)) if isinstance(items[0], bytes) else 0

@@ -14,6 +14,7 @@ from ssepipe.sinks.stores.file_locks import FileLocks
 from ssepipe.sinks.stores.sql import SqlConnection
 from ssepipe.sinks.stores.store import TIMEOUT, Store
 from ssepipe.sinks.tables import Row
+from ssepipe.sinks.targets import real_path
 
 LOCKED = "another program has locked the file"
 DISK_FULL = "the disk is full"
@@ -37,7 +38,7 @@ class LocalStore(Store):
 
     def __init__(self, path: str | os.PathLike[str], *, timeout: float = TIMEOUT) -> None:
         """`timeout` is how many seconds to wait while another program has locked the file."""
-        self.path = os.path.realpath(os.path.expanduser(path))
+        self.path = real_path(path)
         super().__init__(self.path, timeout)
 
     def connect(self, *, writing: bool) -> Connection:

@@ -9,6 +9,7 @@ import msgspec
 
 from ssepipe.operators.chunks import Chunk
 from ssepipe.operators.chunks.log import Entry
+from ssepipe.operators.core.frame import Joined
 from ssepipe.sinks.base import Batch
 from ssepipe.sinks.tables.schema import Columns, Row
 from ssepipe.sinks.tables.values import LARGEST_INTEGER, storable, timestamp
@@ -25,7 +26,14 @@ class Logged(msgspec.Struct, gc=False):
 
 def logged(chunks: list[Chunk]) -> list[Logged | Chunk]:
     """What `chunk_columns` can take in place of these chunks. One without JSON stays, since making that can fail."""
-    return [Logged(each.cursor, each.type, each.payload, each.event_id) if each.payload else each for each in chunks]
+    rows: list[Logged | Chunk] = []
+    for chunk in chunks:
+        payload, kind = chunk.payload, chunk.type
+        if type(payload) is Joined:
+            rows += [Logged(frame.cursor, kind, frame.payload, None) for frame in payload.frames]
+        else:
+            rows.append(Logged(chunk.cursor, kind, payload, chunk.event_id) if payload else chunk)
+    return rows
 
 
 def chunk_rows(stream_id: str, entries: Sequence[Entry], fingerprint: str | None = None) -> list[Row]:

@@ -75,7 +75,7 @@ class Writer:
         self.stored: Stored | None = None  # what the sink held of the stream when it was opened
         self.failure: SinkError | None = None
         self.stream = stream
-        self._slim = SLIMMERS.get(getattr(getattr(sink, "write", None), "__func__", None))
+        self.slim = SLIMMERS.get(getattr(getattr(sink, "write", None), "__func__", None))
         self._items: list[Any] = []
         self._times: list[float] = []
         self._bytes = 0
@@ -133,17 +133,17 @@ class Writer:
             raise sink_error(self.sink, error) from error
         return entries
 
-    def put(self, items: list[Any], size: int, at: float) -> None:
+    def put(self, items: list[Any], at: float) -> None:
+        items = self.slim(items) if self.slim else items
         already_stored = max(self.stored.count - self._offered, 0) if self.stored else 0
         self._offered += len(items)
         if self.state not in (State.UNOPENED, State.OPEN) or already_stored >= len(items):
             return
         if not self._items:
             self._waiting_since = time.monotonic()
-        fresh = items[already_stored:] if already_stored else items
-        self._items += self._slim(fresh) if self._slim else fresh
+        self._items += items[already_stored:] if already_stored else items
         self._times += [at] * (len(items) - already_stored)
-        self._bytes += size
+        self._bytes += _size(items)
         full = len(self._items) >= BATCH_ITEMS or self._bytes >= BATCH_BYTES
         if full:
             self.stream.gate.hold(self)
@@ -243,3 +243,9 @@ class Writer:
             self._timer = None
         self.stream.gate.release(self)
         return batch
+
+
+def _size(items: list[Any]) -> int:
+    if isinstance(items[0], bytes):
+        return sum(map(len, items))
+    return sum([len(item.payload) for item in items]) if isinstance(getattr(items[0], "payload", None), bytes) else 0

@@ -180,7 +180,7 @@ class RunFold(Details):
 
     def _end(self, verdict: p.Verdict) -> None:
         self.timeline.finish_all()
-        quiet = {"paused": False, "progress": None, "worker_progress": HashTrieMap(), "ended": True}
+        quiet: dict[str, Any] = {"paused": False, "progress": None, "worker_progress": HashTrieMap(), "ended": True}
         self._change(status=verdict.status, terminal_reason=verdict.terminal_reason, error=verdict.error, **quiet)
 
     def _get(self, name: str, key: str | None) -> Any:

@@ -5,16 +5,10 @@ from itertools import chain
 from typing import Any
 
 from ssepipe.operators.chunks import Abort, Chunk, Error, Event, Finish, Restarted, Start
-from ssepipe.operators.core.frame import Frame
+from ssepipe.operators.core.frame import Frame, Joined
 from ssepipe.operators.state.beginning import Beginning
 from ssepipe.operators.state.dedupe.base import Dedupe
 from ssepipe.operators.values.errors import Incomplete
-
-
-class Joined(bytes):
-    """The empty payload of a chunk that stands for several deltas."""
-
-    originals: list[bytes]
 
 
 class ByReplay(Dedupe):
@@ -30,7 +24,7 @@ class ByReplay(Dedupe):
         self._beginning = Beginning([Start.type] if self._had_start else [])
 
     def takes_joined(self, frames: list[Frame]) -> bool:
-        return not self.catching_up
+        return not (self.catching_up or [frame for frame in frames if frame.raw_id])
 
     def admit(self, items: list[Any], out: list[Any]) -> None:
         at = 0
@@ -72,4 +66,4 @@ class ByReplay(Dedupe):
 
 
 def _payloads_of(chunk: Chunk) -> list[bytes]:
-    return chunk.payload.originals if type(chunk.payload) is Joined else [chunk.to_json()]
+    return [frame.payload for frame in chunk.payload.frames] if type(chunk.payload) is Joined else [chunk.to_json()]

@@ -1,11 +1,15 @@
 """The `Result` does not depend on where connections are cut, nor on who consumes the stream."""
 
 import asyncio
+import io
+import tempfile
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.offline import cut, result_of
 from support.scripted import DONE, Reply, frame, serving, text_block, wire
+from support.store_readers import rows
 
 import ssepipe
 from ssepipe.testing import answer, cite, novo, paper, run, sources, tool
@@ -64,7 +68,8 @@ def test_a_resume_after_the_cursor(cuts, iterate):
     assert result.text == "One 🌱 two"
 
 
-DELTAS = st.fixed_dictionaries(
+PLAIN_DELTAS = st.fixed_dictionaries({"type": st.just("text-delta"), "id": st.just("a"), "delta": st.text(max_size=3)})
+DELTAS = PLAIN_DELTAS | st.fixed_dictionaries(
     {"type": st.sampled_from(["text-delta", "text-delta", "reasoning-delta"]), "id": st.sampled_from(["a", ""])}
     | {"delta": st.sampled_from(["x", "y", "\ud83c", "\udf31", "z" * 500, 1])},
     optional={"providerMetadata": st.sampled_from([None, {"p": {}}]), "more": st.just(1)},
@@ -82,3 +87,20 @@ def test_joining_deltas_changes_nothing(numbered):
     joined, single = asyncio.run(main()), result_of(body, "novo")
     assert joined == single
     assert str(single.error).removeprefix("None") in str(joined.error)
+
+
+@pytest.mark.parametrize("dialect", ["novo", "vera", "ai-sdk-numbered"])
+@pytest.mark.parametrize("id_of", [lambda at: None, int, "0{}".format, "x{}".format, lambda at: at % 4])
+@settings(max_examples=8)
+@given(deltas=st.lists(DELTAS, min_size=6))
+def test_a_store_gets_each_of_the_joined_deltas(dialect, id_of, deltas):
+    body = b"".join(frame(chunk, id_of(at)) for at, chunk in enumerate(deltas)) + DONE
+
+    async def stored(**options):
+        with tempfile.TemporaryDirectory() as folder:
+            stream = ssepipe.replay(io.BytesIO(body), dialect, **options)
+            result = await stream.into(target := f"{folder}/runs.sqlite", check=False)
+            columns = ("seq", "cursor", "type", "payload", "event_id")
+            return result, [[row[name] for name in columns] for row in rows(target, "chunks")]
+
+    assert asyncio.run(stored()) == asyncio.run(stored(keep_chunks=True))

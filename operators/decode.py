@@ -14,7 +14,7 @@ from ssepipe.operators.chunks.structuring import STRUCTURE_ERRORS, DecisiveMisfi
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import DONE, Frame, Joined
 from ssepipe.operators.core.notices import Done, HalfCharacter, Notice, Responded, Restoring
-from ssepipe.operators.core.stage import Operator, Receiver, Stage, lift, operator
+from ssepipe.operators.core.stage import Operator, Receiver, Stage, lift, operator, own_on_next
 from ssepipe.operators.dedupe_by_cursor import Deduper
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.delta_runs import joined_deltas, joining_translator
@@ -49,6 +49,7 @@ class _Decoder(Stage[Frame, Chunk]):
     """It sets the dialect of `progress`, and gives each chunk its `origin`."""
 
     __slots__ = ("_builders", "_guessing", "_is_stock", "_joining", "_limits", "_origin", "_progress")
+    on_next = own_on_next()
 
     def __init__(self, progress: Progress, limits: Limits) -> None:
         self._progress, self._limits = progress, limits

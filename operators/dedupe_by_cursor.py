@@ -12,7 +12,7 @@ from ssepipe.operators.chunks import Chunk, Event, Origin, Restarted, Start, Tex
 from ssepipe.operators.core.context import Context
 from ssepipe.operators.core.frame import Frame
 from ssepipe.operators.core.notices import HalfCharacter, Notice, ReadingFile, Responded, Restoring
-from ssepipe.operators.core.stage import Stage, Transparent, lift
+from ssepipe.operators.core.stage import Stage, Transparent, lift, own_on_next
 from ssepipe.operators.mend_characters import Mender
 from ssepipe.operators.protocol import registry
 from ssepipe.operators.protocol.dialect import Dialect
@@ -39,6 +39,7 @@ class Deduper(Stage[Any, Any]):
         "_origin", "_progress", "_reading_file", "_repeats_frames", "_stored_at", "_translates", "_translation",
         "finished", "log",
     )  # fmt: skip
+    on_next = own_on_next()
 
     def __init__(self, progress: Progress, *, repeats_frames: bool = False, translates: bool = False) -> None:
         self._progress, self._repeats_frames, self._translates = progress, repeats_frames, translates

@@ -13,7 +13,7 @@ from ssepipe.operators.core.blocks import Blocks, SplitLine, lines_of
 from ssepipe.operators.core.context import Connection, Context
 from ssepipe.operators.core.frame import DONE, Frame
 from ssepipe.operators.core.notices import HalfFrame
-from ssepipe.operators.core.stage import Operator, Receiver, Stage, operator
+from ssepipe.operators.core.stage import Operator, Receiver, Stage, operator, own_on_next
 from ssepipe.operators.values.errors import LimitExceeded
 from ssepipe.operators.values.limits import LIMITS, Limits
 
@@ -35,6 +35,7 @@ _FEW_BYTES, _MANY_BYTES = 512, 2**18
 
 class _Framer(Stage[bytes, Frame]):
     __slots__ = ("_blocks", "_connection", "_count", "_first_id", "_last_event_id", "_limit")
+    on_next = own_on_next()
 
     def __init__(self, limits: Limits) -> None:
         self._limit = limits.frame_size
@@ -57,7 +58,7 @@ class _Framer(Stage[bytes, Frame]):
                     self._parse(lines_of([block, b"\n\n"]), out)
                 self._check_size(blocks.held_size - 1)  # the last line's end is not part of the frame
             elif size < _FEW_BYTES and len(pieces) == 1:
-                self._parse(pieces[0].split(b"\n"), out)
+                self._parse(pieces[0].splitlines(), out)
             elif size >= _MANY_BYTES:
                 self._parse(lines_of(pieces), out)
             elif pieces and (rest := self._parse_usual(b"".join(pieces), out)):

@@ -25,7 +25,7 @@ class Blocks:
         return b"".join(self.feed_in_pieces(data))
 
     def feed_in_pieces(self, data: bytes) -> list[bytes]:
-        if data[-2:] == b"\n\n" and not (self.held_size or self._after_cr or _CR in data) and self._opening is None:
+        if data.endswith(b"\n\n") and not (self.held_size or self._after_cr or _CR in data) and self._opening is None:
             return [data]  # whole frames, as a live stream's reads are
         if self._opening is not None:
             data = self._opening + data

@@ -6,6 +6,7 @@ Neighbouring stages hand each other whole lists, one per network read. Everyone 
 from collections.abc import Callable
 from functools import cached_property, partial
 from threading import RLock
+from types import FunctionType
 from typing import Any, Generic, Protocol, TypeVar
 
 import attrs
@@ -194,6 +195,11 @@ class Stage(abc.DisposableBase, Generic[A, B]):
     def complete(self) -> None:
         """Tell the receiver that the stream has completed. A stage that must finish later overrides this."""
         self._receiver.on_completed()
+
+
+def own_on_next() -> Any:
+    """A copy of `Stage.on_next`, for a stage that every token passes. Python tunes a function to one class only."""
+    return FunctionType(Stage.on_next.__code__.replace(), globals(), argdefs=Stage.on_next.__defaults__)
 
 
 def operator(attach: Callable[..., abc.DisposableBase], *settings: object) -> Operator[Any, Any]:

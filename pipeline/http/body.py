@@ -5,11 +5,11 @@ task has to wake for a token, pausing is ours to decide, and a cut finds no byte
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import aiohttp
+from aiohttp.base_protocol import BaseProtocol
 
 from ssepipe.http.idle_timer import IdleTimer
 from ssepipe.http.pacer import pacer_of
@@ -23,7 +23,8 @@ _READ_SIZE = 2**17
 _WATCHED_READ_SIZE = 2**14  # few enough chunks at a time that they die before the garbage collector looks
 _MANY_LINES, _MANY_VALUES = 500_000, 2_000_000
 
-if not all(hasattr(aiohttp.StreamReader, name) for name in ("_buffer", "_read_nowait", "_eof", "_exception")):
+_PRIVATE_PARTS = {aiohttp.StreamReader: ("_buffer", "_read_nowait", "_eof", "_exception"), BaseProtocol: ("_parser",)}
+if not all(hasattr(cls, name) for cls, names in _PRIVATE_PARTS.items() for name in names):
     raise ImportError(f"ssepipe cannot read responses with aiohttp {aiohttp.__version__}: install an older version")
 
 
@@ -43,8 +44,8 @@ class _PassingReader(aiohttp.StreamReader):
 
 class Body(asyncio.Protocol):
     __slots__ = (
-        "_aiohttp", "_buffer", "_content", "_emit", "_gate", "_idle", "_idle_timeout", "_limits", "_lines", "_loop",
-        "_lost", "_over", "_pacer", "_paused", "_size", "_socket", "_transport", "_values",
+        "_aiohttp", "_buffer", "_content", "_emit", "_gate", "_idle", "_idle_timeout", "_inflated",
+        "_limits", "_lines", "_loop", "_lost", "_over", "_pacer", "_paused", "_socket", "_transport", "_values",
     )  # fmt: skip
 
     def __init__(
@@ -56,7 +57,7 @@ class Body(asyncio.Protocol):
         limits: Limits,
     ) -> None:
         self._content, self._emit, self._gate = response.content, emit, gate
-        self._buffer = deque() if self._content.at_eof() else self._content._buffer  # an empty body has none
+        self._buffer: Any = [] if self._content.at_eof() else self._content._buffer  # an empty body has none
         self._idle_timeout, self._limits = idle_timeout, limits
         self._loop = asyncio.get_running_loop()
         self._pacer = pacer_of(self._loop)
@@ -67,7 +68,7 @@ class Body(asyncio.Protocol):
         self._idle = IdleTimer(idle_timeout, self._give_up)
         self._lost: list[Exception | None] = []  # the connection's end, until aiohttp has been told
         self._paused = False
-        self._size = self._lines = self._values = 0
+        self._inflated = self._lines = self._values = 0
 
     async def pump(self) -> None:
         """Return at the end of the body. Raise `Dropped` if it breaks off or falls silent."""
@@ -109,7 +110,10 @@ class Body(asyncio.Protocol):
         self._aiohttp.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        self._aiohttp.data_received(data)
+        try:
+            self._aiohttp._parser.feed_data(data)  # past the headers, the protocol has nothing to add to its parser
+        except Exception:
+            self._aiohttp.transport.close()
         if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
             self._transport.abort()  # a TLS goodbye can take 30 s
             self._transport = None
@@ -123,18 +127,13 @@ class Body(asyncio.Protocol):
         self._idle.since = None if self._paused else self._loop.time()
 
     def _drain(self) -> None:
-        content, buffer, turn_ends_at = self._content, self._buffer, self._size + _MOST_IN_ONE_TURN
+        content, turn_ends_at = self._content, self._inflated + _MOST_IN_ONE_TURN
         try:
-            while buffer and not self._over.done():
-                data = buffer.popleft()  # the public readers refuse once the connection has broken
-                if buffer:
-                    data = b"".join([data, *buffer])
-                    buffer.clear()
-                if type(content) is not _PassingReader:
-                    data = self._through_reader(data)
-                self._size += len(data)
-                self._emit([data])
-                if (self._gate.is_open and self._size <= turn_ends_at) or content.is_eof() or self._over.done():
+            while self._buffer and not self._over.done():
+                data = b"".join(self._buffer)  # the public readers refuse once the connection has broken
+                self._buffer.clear()
+                self._emit([data if type(content) is _PassingReader else self._through_reader(data)])
+                if (self._gate.is_open and self._inflated <= turn_ends_at) or content.is_eof() or self._over.done():
                     continue
                 self._pause()
                 self._loop.call_soon(self._resume) if self._gate.is_open else self._gate.when_open(self._resume)
@@ -162,14 +161,16 @@ class Body(asyncio.Protocol):
             self._check_inflation(data)
         elif not pieces:
             content.__class__ = _PassingReader
+            self._buffer = content._buffer = []  # type: ignore[assignment]
         return data
 
     def _check_inflation(self, data: bytes) -> None:
         # The allowance is for one large frame that packs well, not for millions of small frames or values.
+        self._inflated += len(data)
         self._lines += data.count(b"\n") + data.count(b"\r")
         self._values += count_values(data)
         allowance = self._limits.frame_size if self._lines < _MANY_LINES and self._values < _MANY_VALUES else 0
-        if self._size + len(data) - allowance > self._content.total_raw_bytes * self._limits.decompression:
+        if self._inflated - allowance > self._content.total_raw_bytes * self._limits.decompression:
             raise LimitExceeded(f"the body inflates more than {self._limits.decompression}-fold (decompression)")
 
     def _pause(self) -> None:

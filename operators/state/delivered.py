@@ -30,6 +30,11 @@ class Delivered:
         """How many chunks the service counts as sent."""
         return self.count + (self._dedupe.dropped if self._dedupe else 0)
 
+    @property
+    def reached(self) -> int:
+        """How many events with data the answer has so far."""
+        return self.count - self.empty + (self._dedupe.spared if self._dedupe else 0)
+
     def new_connection(self) -> None:
         self._connected = True
         if self._dedupe:

@@ -28,7 +28,7 @@ class ReconnectPolicy:
 
     def __init__(self, progress: Progress, retry: Retry, limits: Limits) -> None:
         self._progress, self._retry, self._limits = progress, retry, limits
-        self._budget = RetryBudget(retry, reached=progress.delivered.count)
+        self._budget = RetryBudget(retry, reached=progress.delivered.reached)
         self._opening: Request | None = None  # stays None for a source that is not HTTP
         self._sent_by_an_earlier_run = progress.request is not RequestState.UNSENT
         self._sent_question = False  # in the latest request
@@ -81,7 +81,7 @@ class ReconnectPolicy:
             return None
         cause = error or Dropped("the connection closed before the end of the answer")
         self._check_next_request(cause)
-        reached = 0 if self.asking_again else progress.delivered.count - progress.delivered.empty
+        reached = 0 if self.asking_again else progress.delivered.reached
         # A service that was never reached is more likely a wrong address than an outage.
         outlasts = progress.dialect.durable and (self._begun or not isinstance(cause, Unreachable))
         delay = self._budget.spend(cause, connection, reached, rides_out_outages=outlasts)

@@ -41,6 +41,9 @@ class _Inbox(Generic[T]):
             self.lists.append(items)
             self._loop.call_soon_threadsafe(self.on_next, [])
         elif self.waiter and not self.waiter.done():
+            if self.lists:  # from a thread, and so ahead of these
+                self.lists.append(items)
+                items = []
             self.waiter.set_result(items)
         else:
             if items:

@@ -113,7 +113,8 @@ class Body(asyncio.Protocol):
         try:
             self._aiohttp._parser.feed_data(data)  # past the headers, the protocol has nothing to add to its parser
         except Exception:
-            self._aiohttp.transport.close()
+            if self._transport:
+                self._transport.close()
         if self._transport and self._transport.is_closing():  # aiohttp is done with it, or could not parse it
             self._transport.abort()  # a TLS goodbye can take 30 s
             self._transport = None

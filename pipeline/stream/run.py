@@ -86,6 +86,8 @@ class Run:
 
     @property
     def info(self) -> StreamInfo:
+        if self._result and self.phase is Phase.DONE:  # for late sinks
+            return attrs.evolve(self._result.info, status=None, error=None, error_code=None)
         return self.assembler.info
 
     @property
@@ -93,9 +95,10 @@ class Run:
         return self._stopping.is_set()
 
     def snapshot(self) -> Result:
-        """Once it is closing, the final `Result`. That is made on demand, since `async for` never asks for it."""
-        if self.phase < Phase.CLOSING:
-            return self.assembler.snapshot()
+        return self._conclude() if self.phase is Phase.DONE else self.assembler.snapshot()
+
+    def _conclude(self) -> Result:
+        """The final `Result` is made on demand, since `async for` never asks for it."""
         if self._result is None:
             self._result, self.failure = self.assembler.conclude(self._error, self.sinks.kept_log())
         return self._result
@@ -125,7 +128,7 @@ class Run:
             self.progress.note(RequestEvent.STOP)
         # The progress of a `PipedRun`'s answer is another run's, which may go on.
         if self.sinks.writers or self.progress.error or not self.assembler.is_whole(self.progress):
-            await self.sinks.close(self.snapshot(), self._may_record)
+            await self.sinks.close(self._conclude(), self._may_record)
         self.phase = Phase.DONE
         if isinstance(self.spec.source, Live) and _log.isEnabledFor(logging.INFO):
             _log_end(self.snapshot(), self.failure)

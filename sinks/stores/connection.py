@@ -60,7 +60,7 @@ class Revisions(NamedTuple):
 
 def info_json(info: StreamInfo) -> str:
     """A stream's info as a store keeps it."""
-    text: str = cell(Type.JSON, info)
+    text: str = cell(Type.JSON, info.to_dict())
     return text
 
 

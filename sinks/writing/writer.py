@@ -14,7 +14,7 @@ from ssepipe.operators.answer.result import Result
 from ssepipe.operators.chunks.log import Entry
 from ssepipe.operators.core.gate import Gate
 from ssepipe.operators.core.tasks import start_task
-from ssepipe.operators.values.errors import SinkError, StreamError
+from ssepipe.operators.values.errors import SinkError, StreamError, UsageError
 from ssepipe.operators.values.info import StreamInfo
 from ssepipe.sinks.base import Batch, Busy, Sink, Stored, is_store
 from ssepipe.sinks.writing.calls import Caller, OpenedAnyway
@@ -69,6 +69,8 @@ class Writer:
     def __init__(self, sink: Any, stream: Written) -> None:
         self.sink = sink
         self.wants: str = getattr(sink, "wants", Sink.wants)
+        if self.wants not in ("log", "answer", "wire"):
+            raise UsageError(f"the sink {name_of(sink)} wants {self.wants!r}: choose 'log', 'answer' or 'wire'")
         self.linger: float = getattr(sink, "linger", Sink.linger)
         self.is_store = is_store(sink)
         self.state = State.UNOPENED

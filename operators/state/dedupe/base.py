@@ -11,6 +11,7 @@ class Dedupe:
     __slots__ = ()
     catching_up = False  # whether this connection is still repeating what was delivered
     reads_ids = False  # whether the service resumes after an id
+    spared = 0  # deltas that were delivered inside another one
     dropped = 0  # repeats that count towards the position all the same
 
     def new_connection(self) -> None:

@@ -29,7 +29,7 @@ class ByCursor(Dedupe):
 
     def takes_joined(self, frames: list[Frame]) -> bool:
         cursors: list[Any] = [frame.cursor for frame in frames]
-        if cursors[-1] is None:  # as on `[DONE]`
+        if not frames[-1].has_data:  # as `[DONE]`, which has no cursor
             cursors.pop()
         try:
             return all(map(lt, [self._furthest, *cursors], cursors))

@@ -37,6 +37,7 @@ class ByReplay(Dedupe):
         payloads = [chunk.payload for chunk in chunks]
         if not all(payloads):
             payloads = list(chain.from_iterable(map(_payloads_of, chunks)))
+            self.spared += len(payloads) - len(chunks)
         self._digests.fromlist([*map(hash, payloads)])
         self._had_start = self._had_start or Start in map(type, chunks)
         out += chunks
@@ -60,7 +61,7 @@ class ByReplay(Dedupe):
 
     def _take_over(self, chunk: Chunk, out: list[Chunk]) -> None:
         replay, self._replay, self.catching_up = self._replay, [], False
-        self._digests, self._had_start = array("q"), False
+        self._digests, self._had_start, self.spared = array("q"), False, 0
         out.append(Restarted("the replay differed", origin=chunk.origin))
         self._deliver(replay, out)
 

@@ -213,3 +213,13 @@ async def test_a_resting_socket_loses_nothing_at_a_cut(serve, trust, tls, end, m
     received, error = await consumer.read_slowly()
     assert (received, str(error)) == (b"".join(frames), "the connection broke")
     assert len(consumer.reads) < len(frames)
+
+
+async def test_bytes_after_the_body_are_ignored_quietly(serve, caplog):
+    def reply(exchange):
+        exchange.send(head(Transfer_Encoding="chunked"))
+        time.sleep(0.05)
+        exchange.send(chunk(b"data: 1\n\n") + chunk(b"") + b"junk\r\n\r\n")
+
+    assert [data async for data in ssepipe.from_http(serve(reply).url)] == [b"data: 1\n\n"]
+    assert not caplog.records

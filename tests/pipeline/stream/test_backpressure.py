@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import reactivex
@@ -57,3 +58,16 @@ async def test_a_slow_sink_holds_back_the_other_consumers(sse_server):
     assert 0 < await settled(lambda: len(read) or object()) < COUNT
     go_on.set()
     assert len((await result).text) == 1000 * COUNT
+
+
+async def test_an_item_from_the_loop_does_not_overtake_one_from_a_thread():
+    subject = reactivex.Subject()
+
+    def emit():
+        with ThreadPoolExecutor() as threads:
+            threads.submit(subject.on_next, 1)
+        subject.on_next(2)
+        subject.on_completed()
+
+    asyncio.get_running_loop().call_soon(emit)
+    assert [item async for item in ssepipe.iterate(subject)] == [1, 2]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.offline import cut, result_of
-from support.scripted import DONE, Reply, frame, serving, text_block, wire
+from support.scripted import DONE, Reply, frame, replying, serving, text_block, wire
 from support.store_readers import rows
 
 import ssepipe
@@ -104,3 +104,23 @@ def test_a_store_gets_each_of_the_joined_deltas(dialect, id_of, deltas):
             return result, [[row[name] for name in columns] for row in rows(target, "chunks")]
 
     assert asyncio.run(stored()) == asyncio.run(stored(keep_chunks=True))
+
+
+async def test_a_last_delta_without_an_id_does_not_cost_the_position():
+    opening = wire(novo("run-meta"), *text_block(*"abc", closed=False), first_id=1)
+    rest = wire(novo("terminal", status="completed"), first_id=6)
+    first = Reply(opening + frame({"type": "text-delta", "id": "text-1", "delta": "-"}), end="cut")
+    async with replying(first, Reply(rest)) as (url, requests):
+        result = await ssepipe.Novo("key", url, retry=RETRY).run("run_1").result()
+    assert (result.text, requests[1][2]["last-event-id"]) == ("abc-", "5")
+
+
+async def test_replays_that_differ_but_get_further_are_progress():
+    def reply(n, _):
+        chunks = answer(text_block(*str(n) * 10 * (n + 1)))
+        rest = wire(*chunks[5:-4])  # in a read of its own, whose deltas are joined
+        return Reply(wire(*chunks) + DONE) if n == 5 else Reply(wire(*chunks[:5]), later=rest, pause=0.02, end="cut")
+
+    async with serving(reply) as (url, _):
+        result = await ssepipe.Vera("key", url, retry=ssepipe.Retry(max_delay=0.001, attempts=2)).ask("?").result()
+    assert result.text == "5" * 60

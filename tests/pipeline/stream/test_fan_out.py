@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from support.scripted import Reply, replying
 
 import ssepipe
 from ssepipe import operators as op
@@ -104,3 +105,21 @@ async def test_a_sink_may_join_until_the_first_chunk(sse_server):
     assert [chunk.raw for chunk in spy.chunks] == sse_server.answers[0].chunks
     with pytest.raises(ssepipe.MissedChunks):
         await stream.into(Spy())
+
+
+async def test_a_sink_that_wants_something_unknown_is_refused(sse_server):
+    spy = Spy()
+    spy.wants = "answers"
+    with pytest.raises(ssepipe.UsageError, match="wants 'answers'"):
+        await ssepipe.Vera().ask("Dose?").into(spy)
+    assert not sse_server.requests
+
+
+async def test_a_late_sink_is_told_the_id_of_a_refused_request():
+    spy, opened = Spy(), []
+    spy.open = lambda stream: opened.append(stream)
+    async with replying(Reply(b"{}", 400)) as (url, _):
+        stream = ssepipe.Vera("key", url).ask("Dose?", keep_chunks=True)
+        await stream.result(check=False)
+        await stream.into(spy, check=False)
+    assert [(info.ids.request_id, info.status) for info in opened] == [("req_1", None)]

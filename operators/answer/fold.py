@@ -19,14 +19,14 @@ _MOST_PROBLEMS = 100
 
 
 class Fold:
-    __slots__ = ("_details", "_fields", "_problems", "_report", "_sources", "_timeline", "reducer")
+    __slots__ = ("_details", "_fields", "_problems", "_report", "_timeline", "reducer", "sources")
 
     def __init__(self, info: StreamInfo, details: Details, *, retires_ids: bool) -> None:
         self._details, self._timeline = details, details.timeline
         self._problems: dict[str, None] = {}
         self._report = partial(_report, self._problems)
         self.reducer = Reducer(self._report, info.message, retires_ids=retires_ids)
-        self._sources = {source.source_id: source for source in map(Source.from_wire, info.sources)}
+        self.sources = {source.source_id: source for source in map(Source.from_wire, info.sources)}
         self._fields: dict[str, Any] = {}
 
     def add(self, chunk: c.Chunk) -> None:
@@ -43,7 +43,7 @@ class Fold:
             if chunk.delta:
                 self._fields.setdefault("first_token_at", self._timeline.now)
         elif type(chunk) is Sources:
-            self._sources |= {source.source_id: source for source in chunk.data.sources}
+            self.sources |= {source.source_id: source for source in chunk.data.sources}
         elif type(chunk) is c.Finish:
             self._fields["finish_reason"] = chunk.finish_reason
         elif type(chunk) is c.UsageReported:
@@ -54,7 +54,7 @@ class Fold:
     def result(self, **given: Any) -> Result:
         """The answer so far. `given` are the fields that no chunk tells, such as `status` and `info`."""
         message = self.reducer.message()
-        from_text = text_with_marks(self.reducer.standing_parts(), self._sources.values())
+        from_text = text_with_marks(self.reducer.standing_parts(), self.sources.values())
         result = Result(
             message=message,
             tool_calls=[ToolCall.of(part) for part in message.parts if ToolCall.is_in(part)],

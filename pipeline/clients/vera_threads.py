@@ -16,7 +16,7 @@ from ssepipe.operators.values.errors import UsageError
 from ssepipe.operators.values.info import Ids, StreamInfo
 from ssepipe.sinks.base import is_store
 from ssepipe.stream.run import Run
-from ssepipe.stream.stream import Stream, prepare_with
+from ssepipe.stream.stream import Stream, around_run
 
 Earlier = Result | Iterable[Source | dict[str, Any]]
 
@@ -90,8 +90,7 @@ class Threads:
             knows_all = thread.known_from_start and not thread.was_cut and not self._ahead_of(stream)
             run.progress.update(sources=tuple(thread.sources.values()), knows_all_sources=knows_all)
 
-        prepare_with(stream, prepare)
-        stream.when_done(partial(self._remember, stream, thread))
+        around_run(stream, prepare, partial(self._remember, stream, thread))
         return stream
 
     def _ahead_of(self, stream: Stream) -> list[Stream]:
@@ -108,11 +107,13 @@ class Threads:
                     break
                 await asyncio.sleep(_POLL)
 
-    def _remember(self, stream: Stream, thread: _Thread, result: Result) -> None:
-        kept = self._touch(result.thread_id, thread) if result.thread_id else thread
+    def _remember(self, stream: Stream, thread: _Thread, run: Run) -> None:
+        info, sources = run.info, _by_id(source.raw for source in run.assembler.fold.sources.values())
+        kept = self._touch(info.ids.thread_id, thread) if info.ids.thread_id else thread
         for known in (thread, kept):  # they differ if a follow-up was made before this answer had named its thread
-            known.was_cut |= not (result.status.whole or result.info.taken is False)
-            known.learn(result)
+            known.was_cut |= not (run.is_whole or info.taken is False)
+            known.known_from_start |= run.is_whole and info.knows_all_sources
+            known.sources = known.sources | sources
         self._started.pop(stream, None)
 
     def _touch(self, thread_id: str, if_unknown: _Thread) -> _Thread:

@@ -74,7 +74,7 @@ class Pipe(TypedPipe[T]):
         upstream = self._shared
         shared = SharedRun(run := PipedRun(self, upstream.run if upstream else None))
 
-        def settle_upstream(_: Result) -> None:  # or its own `result()` would send the question
+        def settle_upstream(_: object) -> None:  # or its own `result()` would send the question
             if upstream and run.served_from_store and upstream.task is None:
                 upstream.finish(run)
 

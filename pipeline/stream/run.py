@@ -94,6 +94,11 @@ class Run:
     def is_stopping(self) -> bool:
         return self._stopping.is_set()
 
+    @property
+    def is_whole(self) -> bool:
+        """For a run that is done. Only a whole answer can lack its `Result` then."""
+        return self._result is None or self._result.status.whole
+
     def snapshot(self) -> Result:
         return self._conclude() if self.phase is Phase.DONE else self.assembler.snapshot()
 

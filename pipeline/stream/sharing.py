@@ -37,7 +37,7 @@ class SharedRun:
         self.watchers: list[Callable[[Notice], None]] = []
         self._subscribers: dict[int, Context] = {}  # by the receiver's `id`: a user's stage may be unhashable
         self._waiters = 0
-        self._when_done: list[Callable[[Result], None]] = []
+        self._when_done: list[Callable[[Run], None]] = []
         run.audience = self
 
     @property
@@ -47,8 +47,8 @@ class SharedRun:
     def snapshot(self) -> Result:
         return (self.ended or self.run).snapshot()
 
-    def when_done(self, callback: Callable[[Result], None]) -> None:
-        callback(self.snapshot()) if self.ended else self._when_done.append(callback)
+    def when_done(self, callback: Callable[[Run], None]) -> None:
+        callback(self.ended) if self.ended else self._when_done.append(callback)
 
     # Its life
 
@@ -94,7 +94,7 @@ class SharedRun:
         self.ended = run
         callbacks, self._when_done = self._when_done, []
         for callback in callbacks:
-            _guarded(callback, run.snapshot())
+            _guarded(callback, run)
         receivers, self.run.receivers, self._subscribers = self.run.receivers, (), {}
         for receiver in receivers:
             _guarded(self._tell_end, receiver)

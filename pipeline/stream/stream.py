@@ -70,12 +70,12 @@ class Stream(Pipe[Chunk]):
         """Requests, responses and reconnects as they happen. Subscribing does not start the stream."""
         subject: Subject[Notice] = Subject()
         self._shared.watchers.append(subject.on_next)
-        self.when_done(lambda _: subject.on_completed())
+        self._shared.when_done(lambda _: subject.on_completed())
         return subject
 
     def when_done(self, callback: Callable[[Result], None]) -> None:
         """Call back with the `Result` when the stream has stopped, however it did. Does not start it."""
-        self._shared.when_done(callback)
+        self._shared.when_done(lambda run: callback(run.snapshot()))
 
     def result(self, *, check: bool = True) -> Coroutine[Any, Any, Result]:
         """Wait for the `Result`. One that is not whole is raised as a `StreamError`, unless `check=False`."""
@@ -122,6 +122,7 @@ class Stream(Pipe[Chunk]):
         await self._shared.close()
 
 
-def prepare_with(stream: Stream, prepare: Callable[[Run], Awaitable[None]]) -> None:
-    """For clients: have `prepare` awaited when the stream starts, before its sinks open."""
-    stream._shared.run.prepare = prepare
+def around_run(stream: Stream, before: Callable[[Run], Awaitable[None]], after: Callable[[Run], None]) -> None:
+    """For clients: `before` is awaited when the stream starts, ahead of its sinks. `after` is called when it stops."""
+    stream._shared.run.prepare = before
+    stream._shared.when_done(after)

@@ -32,8 +32,8 @@ _NO_CHUNK: Any = object()
 _BUILDERS: WeakKeyDictionary[Dialect, dict[str, Callable[[Any], Chunk]]] = WeakKeyDictionary()
 
 
-class _Delta(msgspec.Struct, gc=False, forbid_unknown_fields=True):
-    """Most frames are plain text deltas, which this reads quickly. It refuses any other at the first odd field."""
+class _Delta(msgspec.Struct, gc=False):
+    """Most frames are plain text deltas, which this reads quickly. It refuses any other as soon as it can tell."""
 
     type: Literal["text-delta"]
     id: str
@@ -48,7 +48,7 @@ _new: Any = object.__new__
 class _Decoder(Stage[Frame, Chunk]):
     """It sets the dialect of `progress`, and gives each chunk its `origin`."""
 
-    __slots__ = ("_builders", "_guessing", "_is_stock", "_joining", "_limits", "_origin", "_progress")
+    __slots__ = ("_builders", "_guessing", "_joining", "_limits", "_longest_delta", "_origin", "_progress")
     on_next = own_on_next()
 
     def __init__(self, progress: Progress, limits: Limits) -> None:
@@ -61,7 +61,9 @@ class _Decoder(Stage[Frame, Chunk]):
         if dialect is not self._progress.dialect:
             self._progress.use(dialect)
         self._builders = {} if self._guessing else _BUILDERS.setdefault(dialect, {})
-        self._is_stock = not (dialect is PLAIN or dialect.translator) and dialect.chunk_class("text-delta") is TextDelta
+        is_stock = dialect is not PLAIN and not dialect.translator and dialect.chunk_class("text-delta") is TextDelta
+        # A longer frame could hide a field that is nested too deep, since each level takes two brackets.
+        self._longest_delta = 2 * self._limits.json_depth if is_stock else -1
         self._joining = joining_translator(dialect.translator)
 
     def start(self, context: Context) -> Context:
@@ -74,18 +76,19 @@ class _Decoder(Stage[Frame, Chunk]):
             self._adopt(registry.recognise(notice.headers, []) or PLAIN)
 
     def feed(self, frames: list[Frame], out: list[Chunk], may_join: bool = True) -> None:
-        progress, origin, is_stock = self._progress, self._origin, self._is_stock
+        progress, origin, longest = self._progress, self._origin, self._longest_delta
         echoes_ids = progress.dialect.resumes == "id"  # as they are spelt, leading zeros included
         if len(frames) > 2 and may_join:
             if self._joining and progress.is_unlogged():
                 for run in joined_deltas(frames, self._joining, origin):
                     out.append(run) if isinstance(run, Event) else self.feed(run, out, may_join=False)
                 return
-            if is_stock and not echoes_ids and progress.result_only() and progress.delivered.takes_joined(frames):
+            if longest > 0 and not echoes_ids and progress.result_only() and progress.delivered.takes_joined(frames):
                 frames = self._join(frames, out)
         for frame in frames:
+            payload = frame.payload
             try:
-                plain = _read_delta(frame.payload) if is_stock else None
+                plain = _read_delta(payload) if len(payload) <= longest else None
             except ValueError:
                 plain = None
             if plain is None:
@@ -93,7 +96,7 @@ class _Decoder(Stage[Frame, Chunk]):
                 continue
             chunk = _new(TextDelta)  # in half the time of its constructor
             chunk.id, chunk.delta, chunk.provider_metadata = plain.id, plain.delta, None
-            chunk.cursor, chunk.origin, chunk.payload = frame.cursor, origin, frame.payload
+            chunk.cursor, chunk.origin, chunk.payload = frame.cursor, origin, payload
             chunk.event_id, chunk.mistyped = None, ()
             if (echoes_ids or frame.cursor is None) and frame.raw_id:
                 self._keep_id(frame, chunk)
@@ -104,7 +107,8 @@ class _Decoder(Stage[Frame, Chunk]):
 
         Returns the frames that follow one without a chunk, such as `[DONE]`, after which deltas may be repeats.
         """
-        deltas, start = map(_read_delta, [frame.payload for frame in frames]), 0
+        longest, start = self._longest_delta, 0
+        deltas = map(_read_delta, [frame.payload if len(frame.payload) <= longest else b"" for frame in frames])
         while True:
             run: list[_Delta] = []
             try:  # noqa: SIM105 (`suppress` takes longer than the chunk that follows)

@@ -2,14 +2,15 @@
 
 import asyncio
 import io
+import sqlite3
 import tempfile
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.offline import cut, result_of
 from support.scripted import DONE, Reply, frame, replying, serving, text_block, wire
-from support.store_readers import rows
 
 import ssepipe
 from ssepipe.testing import answer, cite, novo, paper, run, sources, tool
@@ -100,8 +101,8 @@ def test_a_store_gets_each_of_the_joined_deltas(dialect, id_of, deltas):
         with tempfile.TemporaryDirectory() as folder:
             stream = ssepipe.replay(io.BytesIO(body), dialect, **options)
             result = await stream.into(target := f"{folder}/runs.sqlite", check=False)
-            columns = ("seq", "cursor", "type", "payload", "event_id")
-            return result, [[row[name] for name in columns] for row in rows(target, "chunks")]
+            with closing(sqlite3.connect(target)) as db:
+                return result, db.execute("SELECT seq, cursor, type, payload, event_id FROM chunks").fetchall()
 
     assert asyncio.run(stored()) == asyncio.run(stored(keep_chunks=True))
 

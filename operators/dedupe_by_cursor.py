@@ -31,8 +31,8 @@ class Deduper(Stage[Any, Any]):
     """Lets new items through, and keeps a `Progress` up to date with them and with the notices.
 
     With `repeats_frames`, frames that are repeats pass too, as in a browser. It has to translate another protocol's
-    events to find the end; with `translates`, it passes those chunks on in their place. `log` gets the events, for
-    as long as it returns True.
+    events to find the end; with `translates`, it passes those chunks on in their place, and has split characters
+    mended. `log` gets the events, for as long as it returns True.
     """
 
     __slots__ = (

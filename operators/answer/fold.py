@@ -39,9 +39,8 @@ class Fold:
         self.reducer.apply(chunk)
         self._details.see(chunk)
         self._timeline.see(chunk)
-        if type(chunk) is c.TextDelta:
-            if chunk.delta:
-                self._fields.setdefault("first_token_at", self._timeline.now)
+        if type(chunk) is c.TextDelta and chunk.delta:
+            self._fields.setdefault("first_token_at", self._timeline.now)
         elif type(chunk) is Sources:
             self.sources |= {source.source_id: source for source in chunk.data.sources}
         elif type(chunk) is c.Finish:

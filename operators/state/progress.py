@@ -195,9 +195,8 @@ class Progress:
 
     def update(self, **changes: Any) -> None:
         """`info` stays the same object while nothing changes, which spares stores a write."""
-        for name, value in changes.items():
-            if getattr(self.info, name) != value:
-                self.info = attrs.evolve(self.info, **changes)
+        if any(getattr(self.info, name) != value for name, value in changes.items()):
+            self.info = attrs.evolve(self.info, **changes)
 
     def close(self, error: Exception | None) -> None:
         """Note that the stream has stopped, and why."""
